@@ -1,0 +1,65 @@
+//! The memory of one partition.
+
+use crate::word::{Word, Word8, Word32};
+
+/// As many as the sliding window needs. The other algorithms use the first few.
+const WORDS: usize = 17;
+
+/// What a partition remembers, in one fixed size. All zeros is an unused partition.
+// The order keeps what every decision reads within three cache lines.
+#[derive(Default, PartialEq)]
+#[repr(C)]
+pub(crate) struct Counter {
+    /// Changes when the partition is reset or created anew, which voids older charges.
+    pub(crate) life: Word32,
+    /// One of the `Queue` values.
+    pub(crate) queue: Word8,
+    /// The algorithm's own.
+    pub(crate) bytes: [Word8; 2],
+    /// The time of the latest write or booking. No decision is made at an earlier one.
+    pub(crate) head: Word,
+    /// The `Rate::pace` under which the permits were taken.
+    pub(crate) pace: Word,
+    /// The algorithm's own.
+    pub(crate) words: [Word; WORDS],
+    /// At least as many permits as were waiting at the latest booking.
+    pub(crate) waiting: Word,
+}
+
+/// What `Counter::head` is.
+pub(crate) struct Queue;
+
+impl Queue {
+    /// The time of a call.
+    pub(crate) const NONE: u8 = 0;
+    /// A booking.
+    pub(crate) const BOOKED: u8 = 1;
+    /// A booking in a queue that has seen more than one limit.
+    pub(crate) const MIXED: u8 = 2;
+}
+
+impl Counter {
+    /// Whether nothing has been spent since it was new or reset.
+    pub(crate) fn is_unused(&self) -> bool {
+        self.pace.get() == 0
+    }
+
+    /// Forgets everything.
+    #[inline]
+    pub(crate) fn restart(&self, life: u32) {
+        self.life.set(life);
+        self.bytes.iter().chain([&self.queue]).for_each(|byte| byte.set(0));
+        self.words.iter().for_each(|word| word.set(0));
+        [&self.head, &self.pace, &self.waiting].iter().for_each(|word| word.set(0));
+    }
+
+    pub(crate) fn copy_from(&self, other: &Self) {
+        self.life.set(other.life.get());
+        self.queue.set(other.queue.get());
+        self.head.set(other.head.get());
+        self.pace.set(other.pace.get());
+        self.waiting.set(other.waiting.get());
+        self.bytes.iter().zip(&other.bytes).for_each(|(to, from)| to.set(from.get()));
+        self.words.iter().zip(&other.words).for_each(|(to, from)| to.set(from.get()));
+    }
+}

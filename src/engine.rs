@@ -1,0 +1,248 @@
+//! The step over the table: what both rate limiters run.
+
+use core::array::from_fn;
+
+use crate::algorithm::counter::Counter;
+use crate::config::Config;
+use crate::decision::Decision;
+use crate::hash::universal::Hasher;
+use crate::key::Key;
+use crate::policy::Policy;
+use crate::state::MAX_STACK;
+use crate::state::charge::Charge;
+use crate::state::decisions::Decisions;
+use crate::state::request::{Ask, Operation, Request};
+use crate::state::stack::{Limit, Stack};
+use crate::state::step::{Partition, step};
+use crate::stats::Stats;
+use crate::table::Table;
+use crate::table::access::Access;
+use crate::table::gate::Gate;
+use crate::table::slot::{Digest, Held};
+use crate::word::Word;
+
+/// A limiter's way to its table and its time.
+pub(crate) trait Driver: Copy {
+    type Access: Access;
+
+    /// Never called while a slot is locked, since it may run a user's code.
+    fn now(self) -> u64;
+}
+
+pub(crate) struct Engine {
+    table: Table,
+    hasher: Hasher,
+}
+
+/// A partition that is not in the table.
+#[derive(Default)]
+struct Scratch {
+    counter: Counter,
+    expiry: Word,
+}
+
+impl Scratch {
+    fn partition(&self) -> Partition<'_> {
+        Partition { counter: &self.counter, expiry: &self.expiry }
+    }
+}
+
+impl Engine {
+    pub(crate) fn new(config: Config) -> Self {
+        let hasher = Hasher::new(config.seed);
+        Self { table: Table::new(config.capacity, hasher.finish(1) as u32), hasher }
+    }
+
+    #[inline(always)]
+    pub(crate) fn digest(&self, key: &Key<'_>, policy: &Policy) -> Digest {
+        Digest::new(key.digest(&self.hasher, policy.identity))
+    }
+
+    pub(crate) fn stats(&self, now: u64) -> Stats {
+        self.table.stats(now)
+    }
+
+    /// One limit. Inlined, so that a caller with a constant operation gets only its code.
+    #[inline(always)]
+    pub(crate) fn decide<D: Driver>(&self, driver: D, digest: Digest, ask: Ask<'_>) -> Decision {
+        if !ask.is_tracked() {
+            return Decision::untracked(ask.policy);
+        }
+        let (held, now) = match self.try_hold(driver, digest) {
+            Some(Some(found)) => found,
+            missed => match self.hold(driver, digest, ask.creates(), missed.is_some()) {
+                (Some(held), now) => (held, now),
+                (None, now) => return decide_unused(ask, now),
+            },
+        };
+        step(held.partition(), &ask, now, |_| true)
+    }
+
+    /// `None` if the partition is not in a bucket, and `Some(None)` if its slot is taken.
+    #[inline(always)]
+    fn try_hold<D: Driver>(
+        &self,
+        driver: D,
+        digest: Digest,
+    ) -> Option<Option<(Held<'_, D::Access>, u64)>> {
+        let index = self.table.find(digest)?;
+        let now = driver.now();
+        Some(self.table.try_hold(index, digest).map(|held| (held, now)))
+    }
+
+    /// Waits for a contended slot, or else goes through the gate.
+    #[inline(never)]
+    fn hold<D: Driver>(
+        &self,
+        driver: D,
+        digest: Digest,
+        create: bool,
+        mut contended: bool,
+    ) -> (Option<Held<'_, D::Access>>, u64) {
+        let mut tries = 0;
+        while contended {
+            D::Access::pause(&mut tries);
+            match self.try_hold(driver, digest) {
+                Some(Some((held, now))) => return (Some(held), now),
+                missed => contended = missed.is_some(),
+            }
+        }
+        let gate = Gate::enter(&self.table);
+        let now = driver.now();
+        while let Some(index) = gate.find(digest, now) {
+            match self.table.try_hold(index, digest) {
+                Some(held) => return (Some(held), now),
+                None => D::Access::pause(&mut tries),
+            }
+        }
+        (create.then(|| gate.claim(digest, now)), now)
+    }
+
+    /// A stack. `operation` replaces the requests' own, if it is given.
+    #[inline(always)]
+    pub(crate) fn decide_all<D: Driver>(
+        &self,
+        driver: D,
+        requests: &[Request<'_>],
+        operation: Option<Operation>,
+    ) -> Decisions {
+        // Most stacks are short, and setting up room for eight would double their time.
+        match requests.len() {
+            ..=2 => self.decide_up_to::<D, 2>(driver, requests, operation),
+            _ => self.decide_up_to::<D, MAX_STACK>(driver, requests, operation),
+        }
+    }
+
+    pub(crate) fn charge<D: Driver>(
+        &self,
+        driver: D,
+        requests: &[Request<'_>],
+    ) -> (Decisions, Option<Charge>) {
+        let mut decisions = self.decide_all(driver, requests, Some(Operation::Charge));
+        let charge = decisions.take_charge();
+        (decisions, charge)
+    }
+
+    pub(crate) fn refund<D: Driver>(&self, driver: D, charge: Charge) {
+        for receipt in charge.receipts {
+            let digest = Digest::new(receipt.partition as u64);
+            let _ = self.decide(driver, digest, Request::refund(&receipt).ask);
+        }
+    }
+
+    #[inline(never)]
+    fn decide_up_to<D: Driver, const N: usize>(
+        &self,
+        driver: D,
+        requests: &[Request<'_>],
+        operation: Option<Operation>,
+    ) -> Decisions {
+        let name = |request: &Request<'_>| self.digest(&request.key, request.policy()).get().into();
+        let stack = match Stack::<N>::new(requests, operation, name) {
+            Ok(stack) => stack,
+            Err(error) => return Decisions::blank(0, Some(error)),
+        };
+        let mut tries = 0;
+        loop {
+            let mut slots = [None; N];
+            for (slot, limit) in slots.iter_mut().zip(stack.limits()) {
+                *slot = self.table.find(digest_of(limit));
+                if slot.is_none() {
+                    return self.decide_at_gate(driver, &stack);
+                }
+            }
+            let now = driver.now();
+            if let Some(held) = self.try_hold_all::<D::Access, N>(&stack, slots) {
+                return stack.run(|place| held[place].as_ref().map(Held::partition), now);
+            }
+            D::Access::pause(&mut tries);
+        }
+    }
+
+    /// All or none, so that nobody waits while holding a slot and no order of limits can deadlock.
+    #[inline(always)]
+    fn try_hold_all<A: Access, const N: usize>(
+        &self,
+        stack: &Stack<'_, N>,
+        slots: [Option<usize>; N],
+    ) -> Option<[Option<Held<'_, A>>; N]> {
+        let mut held = [const { None }; N];
+        for ((held, slot), limit) in held.iter_mut().zip(slots).zip(stack.limits()) {
+            if let Some(index) = slot {
+                *held = Some(self.table.try_hold(index, digest_of(limit))?);
+            }
+        }
+        Some(held)
+    }
+
+    /// A stack with a partition that is in no bucket. New ones get a slot only if they are
+    /// charged, so a refused stack evicts nobody.
+    #[inline(never)]
+    fn decide_at_gate<D: Driver, const N: usize>(
+        &self,
+        driver: D,
+        stack: &Stack<'_, N>,
+    ) -> Decisions {
+        let gate = Gate::<D::Access>::enter(&self.table);
+        let (now, limits, mut tries) = (driver.now(), stack.limits(), 0);
+        let held = loop {
+            let slots = from_fn(|place| gate.find(digest_of(limits.get(place)?), now));
+            match self.try_hold_all::<D::Access, N>(stack, slots) {
+                Some(held) => break held,
+                None => D::Access::pause(&mut tries),
+            }
+        };
+        let new: [Option<Scratch>; N] = from_fn(|place| {
+            (place < limits.len() && held[place].is_none()).then(|| {
+                let scratch = Scratch::default();
+                scratch.counter.life.set(gate.new_life());
+                scratch
+            })
+        });
+        let partition = |place: usize| {
+            held[place]
+                .as_ref()
+                .map(Held::partition)
+                .or(new[place].as_ref().map(Scratch::partition))
+        };
+        let decisions = stack.run(partition, now);
+        for (scratch, limit) in new.iter().zip(limits) {
+            if let Some(scratch) =
+                scratch.as_ref().filter(|scratch| !scratch.counter.is_unused())
+            {
+                gate.claim(digest_of(limit), now).copy_from(scratch.partition());
+            }
+        }
+        decisions
+    }
+}
+
+#[inline(always)]
+fn digest_of(limit: &Limit<'_>) -> Digest {
+    Digest::new(limit.partition as u64)
+}
+
+#[inline(never)]
+fn decide_unused(ask: Ask<'_>, now: u64) -> Decision {
+    step(Scratch::default().partition(), &ask, now, |_| true)
+}

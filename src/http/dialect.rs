@@ -1,0 +1,31 @@
+//! The families of rate-limit headers.
+
+use crate::keyword::keywords;
+
+/// Which headers to send. Use one per response: the later drafts reuse names with other syntax.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Dialect {
+    /// `draft-6`: `RateLimit-Limit`, `RateLimit-Remaining` and `RateLimit-Reset`.
+    #[default]
+    Draft6,
+    /// `draft-11`: `RateLimit: "api";r=50;t=30` and `RateLimit-Policy: "api";q=100;w=60`.
+    Draft11,
+    /// `draft-12`: `RateLimit: "api";a=50;w=30`, and the same policy field.
+    Draft12,
+    /// `x-ratelimit`: `X-RateLimit-Limit`, `-Remaining` and `-Reset`, which is in Unix seconds.
+    XRateLimit,
+    /// `x-ratelimit-relative`: the same, with the reset in seconds from now.
+    XRateLimitRelative,
+}
+
+keywords!(
+    Dialect,
+    "dialect",
+    "expected draft-6, draft-11, draft-12, x-ratelimit or x-ratelimit-relative",
+    Draft6 = "draft-6" | "draft-06",
+    Draft11 = "draft-11",
+    Draft12 = "draft-12",
+    XRateLimit = "x-ratelimit",
+    XRateLimitRelative = "x-ratelimit-relative"
+);

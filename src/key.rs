@@ -1,0 +1,229 @@
+//! Who or what is counted.
+
+use alloc::{string::String, vec::Vec};
+use core::fmt;
+use core::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use crate::hash::sip::{Sip, halves};
+use crate::hash::universal::{Hasher, LANES, Lane};
+
+/// One subscriber usually holds a whole /64.
+pub(crate) const DEFAULT_IPV6_PREFIX: u8 = 64;
+/// The first 96 bits of `64:ff9b::/96`, through which IPv4 clients reach IPv6 servers.
+const NAT64: u128 = 0x0064_ff9b << 64;
+
+/// What a limit is counted by: text, bytes, an integer, an address, or a tuple of two or three.
+///
+/// Keys of different kinds never share a count, and equal integers are one key whatever their
+/// type. An address is keyed without its port, an IPv6 address by its /64, and an IPv4 address
+/// inside an IPv6 one (mapped or NAT64) as that IPv4 address. A key may be of any length: only a
+/// digest is kept, and `Debug` shows nothing of it.
+///
+/// ```
+/// use core::net::IpAddr;
+/// use pacegate::Key;
+///
+/// assert_ne!(Key::from("42"), Key::from(42));
+/// assert_ne!(Key::from("42"), Key::subject("42"));
+///
+/// let address: IpAddr = "2001:db8::1".parse()?;
+/// let neighbour: IpAddr = "2001:db8::2".parse()?;
+/// assert_eq!(Key::from(("alice", address)), Key::from(("alice", neighbour)));
+///
+/// // A key joins a tuple by reference, so any number of parts can be combined.
+/// let login = Key::from(("alice", address));
+/// assert_ne!(Key::from(("/reset", &login)), login);
+/// # Ok::<(), core::net::AddrParseError>(())
+/// ```
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Key<'a> {
+    first: Part<'a>,
+    rest: [Option<Part<'a>>; LANES - 1],
+}
+
+/// A value that can be a [`Key`], or one part of a tuple that is.
+///
+/// It is implemented for text, bytes, integers, addresses and `&Key`, and cannot be implemented
+/// outside this crate.
+pub trait KeyPart<'a>: sealed::IntoPart<'a> {}
+
+mod sealed {
+    use super::Key;
+
+    pub trait IntoPart<'a> {
+        fn into_part(self) -> Part<'a>;
+    }
+
+    #[allow(missing_debug_implementations)] // It holds the key.
+    #[derive(Clone, Copy, PartialEq, Eq, Hash)]
+    pub enum Part<'a> {
+        Words(Kind, [u64; 2]),
+        Bytes(Kind, &'a [u8]),
+        Nested(&'a Key<'a>),
+    }
+
+    /// These numbers go into store names, so they never change.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+    pub enum Kind {
+        Text = 1,
+        Bytes = 2,
+        Integer = 3,
+        Negative = 4,
+        Ipv4 = 5,
+        Ipv6 = 6,
+        Subject = 7,
+        Header = 8,
+        Anonymous = 9,
+        Nested = 10,
+    }
+}
+use sealed::{IntoPart, Kind, Part};
+
+impl<'a> Key<'a> {
+    pub(crate) const ANONYMOUS: Self = Self::single(Part::Words(Kind::Anonymous, [0; 2]));
+
+    /// The key that a [`Partitioner`](crate::caller::Partitioner) gives an authenticated subject.
+    #[must_use]
+    pub const fn subject(subject: &'a str) -> Self {
+        Self::single(Part::Bytes(Kind::Subject, subject.as_bytes()))
+    }
+
+    /// The key that a [`Partitioner`](crate::caller::Partitioner) gives a trusted header's value.
+    #[must_use]
+    pub const fn header(value: &'a [u8]) -> Self {
+        Self::single(Part::Bytes(Kind::Header, value))
+    }
+
+    pub(crate) fn address(address: IpAddr, ipv6_prefix: u8) -> Self {
+        Self::single(Part::address(address, ipv6_prefix))
+    }
+
+    #[inline]
+    const fn single(first: Part<'a>) -> Self {
+        Self { first, rest: [None; LANES - 1] }
+    }
+
+    #[inline]
+    fn len(&self) -> u64 {
+        1 + u64::from(self.rest[0].is_some()) + u64::from(self.rest[1].is_some())
+    }
+
+    /// The table's name for this key under the policy with this identity.
+    #[inline(always)]
+    pub(crate) fn digest(&self, hasher: &Hasher, identity: u64) -> u64 {
+        let mut sum = self.first.terms(&hasher.lanes[0], identity, self.len());
+        if self.rest[0].is_some() {
+            sum = sum.wrapping_add(self.later_terms(hasher));
+        }
+        hasher.finish(sum)
+    }
+
+    #[inline]
+    fn later_terms(&self, hasher: &Hasher) -> u128 {
+        let parts = self.rest.iter().flatten().zip(&hasher.lanes[1..]);
+        parts.fold(0, |sum, (part, lane)| sum.wrapping_add(part.terms(lane, 0, 0)))
+    }
+
+    /// Adds the key to a hash, in the layout that the guide's page on stores fixes.
+    pub(crate) fn write(&self, sip: Sip) -> Sip {
+        let parts = core::iter::once(&self.first).chain(self.rest.iter().flatten());
+        parts.fold(sip.word(self.len()), |sip, part| match *part {
+            Part::Words(kind, [low, high]) => sip.word(kind as u64).word(low).word(high),
+            Part::Bytes(kind, bytes) => sip.word(kind as u64).field(bytes),
+            Part::Nested(key) => key.write(sip.word(Kind::Nested as u64)),
+        })
+    }
+}
+
+impl Part<'_> {
+    #[inline]
+    fn address(address: IpAddr, ipv6_prefix: u8) -> Self {
+        match address.to_canonical() {
+            IpAddr::V4(v4) => Self::Words(Kind::Ipv4, [v4.to_bits().into(), 0]),
+            IpAddr::V6(v6) if v6.to_bits() >> 32 == NAT64 => {
+                Self::Words(Kind::Ipv4, [(v6.to_bits() as u32).into(), 0])
+            }
+            IpAddr::V6(v6) => {
+                Self::Words(Kind::Ipv6, halves(v6.to_bits() & u128::MAX << (128 - ipv6_prefix)))
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn terms(&self, lane: &Lane, identity: u64, parts: u64) -> u128 {
+        let (kind, length, body) = match *self {
+            Self::Words(kind, words) => (kind, 0, lane.pair(words)),
+            Self::Bytes(kind, bytes) => (kind, bytes.len() as u64, lane.bytes(bytes)),
+            Self::Nested(key) => {
+                (Kind::Nested, 0, lane.pair(halves(key.write(lane.sip).finish(&[]))))
+            }
+        };
+        lane.header([identity, (length << 8) + (parts << 4) + kind as u64]).wrapping_add(body)
+    }
+}
+
+impl fmt::Debug for Key<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Key(..)")
+    }
+}
+
+macro_rules! parts {
+    ($($($type:ty),+ => |$value:ident| $part:expr;)+) => {$($(
+        impl<'a> KeyPart<'a> for $type {}
+
+        impl<'a> IntoPart<'a> for $type {
+            #[inline]
+            fn into_part(self) -> Part<'a> {
+                let $value = self;
+                $part
+            }
+        }
+    )+)+};
+}
+
+parts! {
+    &'a str, &'a String => |text| Part::Bytes(Kind::Text, text.as_bytes());
+    &'a [u8], &'a Vec<u8> => |bytes| Part::Bytes(Kind::Bytes, bytes);
+    u8, u16, u32, u64, u128, usize => |number| Part::Words(Kind::Integer, halves(number as u128));
+    i8, i16, i32, i64, i128, isize => |number| {
+        Part::Words(if number < 0 { Kind::Negative } else { Kind::Integer }, halves(number as u128))
+    };
+    IpAddr => |address| Part::address(address, DEFAULT_IPV6_PREFIX);
+    Ipv4Addr, Ipv6Addr => |address| IpAddr::from(address).into_part();
+    SocketAddr => |socket| socket.ip().into_part();
+    &'a Key<'a> => |key| if key.len() == 1 { key.first } else { Part::Nested(key) };
+}
+
+impl<'a, const N: usize> KeyPart<'a> for &'a [u8; N] {}
+
+impl<'a, const N: usize> IntoPart<'a> for &'a [u8; N] {
+    #[inline]
+    fn into_part(self) -> Part<'a> {
+        self.as_slice().into_part()
+    }
+}
+
+impl<'a, A: KeyPart<'a>> From<A> for Key<'a> {
+    #[inline]
+    fn from(value: A) -> Self {
+        match value.into_part() {
+            Part::Nested(key) => *key,
+            part => Self::single(part),
+        }
+    }
+}
+
+impl<'a, A: KeyPart<'a>, B: KeyPart<'a>> From<(A, B)> for Key<'a> {
+    #[inline]
+    fn from((a, b): (A, B)) -> Self {
+        Self { first: a.into_part(), rest: [Some(b.into_part()), None] }
+    }
+}
+
+impl<'a, A: KeyPart<'a>, B: KeyPart<'a>, C: KeyPart<'a>> From<(A, B, C)> for Key<'a> {
+    #[inline]
+    fn from((a, b, c): (A, B, C)) -> Self {
+        Self { first: a.into_part(), rest: [Some(b.into_part()), Some(c.into_part())] }
+    }
+}

@@ -1,0 +1,201 @@
+//! Giving partitions their slots, one thread at a time.
+
+use core::marker::PhantomData;
+
+use super::access::Access;
+use super::slot::{Digest, Held, VACANT};
+use super::{Table, WAYS, is_idle};
+use crate::divisor::scale;
+use crate::word::{Word, Word32};
+
+const OPEN: u64 = 1;
+/// After this many newcomers in a row found no room, the table is full and moving is no use.
+const GIVE_UP: u32 = 4;
+/// Odd, so that lives repeat only after 2^32 insertions, and far from what resets add.
+const LIFE_STEP: u32 = 0x9e37_79b9;
+
+/// The gate's lock and tallies, on a cache line that lookups do not read.
+#[derive(Default)]
+#[repr(align(64))]
+pub(super) struct Ledger {
+    lock: Word,
+    pub(super) evictions: Word,
+    life: Word32,
+    /// Newcomers in a row that found no room in the buckets.
+    misses: Word32,
+}
+
+impl Ledger {
+    pub(super) fn new(first_life: u32) -> Self {
+        let ledger = Self::default();
+        ledger.lock.set(OPEN);
+        ledger.life.set(first_life);
+        ledger
+    }
+}
+
+/// The right to add and move partitions, and to reach the overflow area. Dropping it unlocks.
+///
+/// Its user reads the clock after entering. With an earlier reading, a slow thread could bring
+/// back a partition that was just reclaimed, at a time when its permits were still out.
+pub(crate) struct Gate<'t, A: Access> {
+    table: &'t Table,
+    access: PhantomData<A>,
+}
+
+impl<'t, A: Access> Gate<'t, A> {
+    #[inline]
+    pub(crate) fn enter(table: &'t Table) -> Self {
+        let (lock, mut tries) = (&table.ledger.lock, 0);
+        while lock.get() != OPEN || !A::try_hold(lock, OPEN) {
+            A::pause(&mut tries);
+        }
+        Self { table, access: PhantomData }
+    }
+
+    /// As [`Table::find`], but `None` is certain. A partition in the overflow area counts as seen,
+    /// and moves to a bucket if one has room by now.
+    #[inline]
+    pub(crate) fn find(&self, digest: Digest, now: u64) -> Option<usize> {
+        let table = self.table;
+        table.find(digest).or_else(|| {
+            let entry = table.overflow.find(digest)?;
+            table.overflow.touch(entry);
+            Some(self.promote(entry, digest, now).unwrap_or(table.main_slots() + entry))
+        })
+    }
+
+    fn promote(&self, entry: usize, digest: Digest, now: u64) -> Option<usize> {
+        let table = self.table;
+        let (index, mut to) = self.idle_slot(self.emptier(digest, now)?, now)?;
+        let mut from = table.try_hold::<A>(table.main_slots() + entry, digest)?;
+        self.rename(index, &mut to, digest);
+        to.copy_from(from.partition());
+        table.overflow.remove(entry);
+        from.partition().expiry.set(0);
+        from.name = VACANT;
+        Some(index)
+    }
+
+    /// An unused slot for a partition that `find` did not find.
+    #[inline]
+    pub(crate) fn claim(&self, digest: Digest, now: u64) -> Held<'t, A> {
+        let misses = &self.table.ledger.misses;
+        let room = self.emptier(digest, now).and_then(|bucket| self.idle_slot(bucket, now));
+        let room =
+            room.or_else(|| (misses.get() < GIVE_UP).then(|| self.make_room(digest, now))?);
+        let held = if let Some((index, mut held)) = room {
+            misses.set(0);
+            self.rename(index, &mut held, digest);
+            held
+        } else {
+            misses.set(misses.get().saturating_add(1));
+            self.overflow_slot(digest, now)
+        };
+        held.partition().counter.restart(self.new_life());
+        held
+    }
+
+    #[inline]
+    pub(crate) fn new_life(&self) -> u32 {
+        let life = &self.table.ledger.life;
+        life.set(life.get().wrapping_add(LIFE_STEP));
+        life.get()
+    }
+
+    /// The digest's bucket with more idle slots, if either has one.
+    #[inline]
+    fn emptier(&self, digest: Digest, now: u64) -> Option<usize> {
+        let buckets = self.table.buckets(digest);
+        let [first, second] = buckets.map(|bucket| {
+            let expiries = &self.table.expiries[bucket * WAYS..][..WAYS];
+            expiries.iter().filter(|expiry| is_idle(expiry, now)).count()
+        });
+        (first + second > 0).then_some(buckets[usize::from(second > first)])
+    }
+
+    #[inline]
+    fn try_any(&self, index: usize) -> Option<Held<'t, A>> {
+        Held::try_any(&self.table.slots[index], &self.table.expiries[index])
+    }
+
+    /// Locks a slot if it is idle. Its owner may spend between our look and our lock.
+    #[inline]
+    fn try_idle(&self, index: usize, now: u64) -> Option<Held<'t, A>> {
+        self.try_any(index).filter(|held| is_idle(held.partition().expiry, now))
+    }
+
+    /// The first slot of a run of `WAYS` that is idle and can be locked.
+    #[inline]
+    fn first_idle(&self, start: usize, now: u64) -> Option<(usize, Held<'t, A>)> {
+        let expiries = self.table.expiries[start..][..WAYS].iter().rev();
+        let mut idle =
+            expiries.fold(0_u32, |idle, expiry| idle << 1 | u32::from(is_idle(expiry, now)));
+        while idle != 0 {
+            let index = start + idle.trailing_zeros() as usize;
+            if let Some(held) = self.try_idle(index, now) {
+                return Some((index, held));
+            }
+            idle &= idle - 1;
+        }
+        None
+    }
+
+    #[inline]
+    fn idle_slot(&self, bucket: usize, now: u64) -> Option<(usize, Held<'t, A>)> {
+        self.first_idle(bucket * WAYS, now)
+    }
+
+    /// Frees a slot in one of two full buckets, by moving a partition to its other bucket.
+    fn make_room(&self, digest: Digest, now: u64) -> Option<(usize, Held<'t, A>)> {
+        let table = self.table;
+        let slots = table.buckets(digest).into_iter().flat_map(|b| b * WAYS..(b + 1) * WAYS);
+        slots.into_iter().find_map(|index| {
+            let tenant = Digest::new(table.slots[index].lock.get());
+            let [first, second] = table.buckets(tenant);
+            let other = if first == index / WAYS { second } else { first };
+            let (target, mut to) = self.idle_slot(other, now)?;
+            let from = table.try_hold::<A>(index, tenant)?;
+            self.rename(target, &mut to, tenant);
+            to.copy_from(from.partition());
+            Some((index, from))
+        })
+    }
+
+    #[inline]
+    fn rename(&self, index: usize, held: &mut Held<'t, A>, digest: Digest) {
+        let (tags, shift) = (&self.table.tags[index / WAYS], index % WAYS * 8);
+        tags.set(tags.get() & !(0xff << shift) | (digest.0 & 0xff) << shift);
+        held.name = digest.0;
+    }
+
+    /// An idle overflow slot if one turns up, or else the one seen longest ago.
+    #[inline]
+    fn overflow_slot(&self, digest: Digest, now: u64) -> Held<'t, A> {
+        let (table, mut tries) = (self.table, 0);
+        let (base, overflow) = (table.main_slots(), &table.overflow);
+        let start = base + scale(digest.0 << 16, (overflow.len() - WAYS + 1) as u64) as usize;
+        let (index, mut held) = self.first_idle(start, now).unwrap_or_else(|| {
+            let index = base + overflow.oldest();
+            // Never one of our own: those were just seen, and the area is larger than a stack.
+            loop {
+                match self.try_any(index) {
+                    Some(held) => break (index, held),
+                    None => A::pause(&mut tries),
+                }
+            }
+        });
+        let evictions = &table.ledger.evictions;
+        evictions.set(evictions.get() + u64::from(!is_idle(held.partition().expiry, now)));
+        overflow.assign(index - base, digest);
+        held.name = digest.0;
+        held
+    }
+}
+
+impl<A: Access> Drop for Gate<'_, A> {
+    #[inline]
+    fn drop(&mut self) {
+        A::release(&self.table.ledger.lock, OPEN);
+    }
+}

@@ -1,0 +1,125 @@
+//! The bounded partition table. It knows when a partition falls idle, and nothing of algorithms.
+//!
+//! A partition lives in one of two buckets of eight slots, chosen by its digest, or failing that
+//! in the overflow area. A call on a partition in a bucket takes only that slot's lock. Everything
+//! else goes through the one [`Gate`](gate::Gate).
+//!
+//! Nothing can deadlock, because nobody waits for the gate while holding a slot, and only the
+//! gate's holder waits for a slot while holding another.
+
+pub(crate) mod access;
+pub(crate) mod gate;
+mod overflow;
+pub(crate) mod slot;
+
+use alloc::boxed::Box;
+use core::hint::select_unpredictable as select;
+
+use self::access::{Access, HELD};
+use self::gate::Ledger;
+use self::overflow::Overflow;
+use self::slot::{Digest, Held, Slot};
+use crate::divisor::scale;
+use crate::stats::Stats;
+use crate::word::Word;
+
+/// Slots in a bucket: as many as there are one-byte tags in a word.
+const WAYS: usize = 8;
+/// More than a stack holds at once.
+const MIN_OVERFLOW: usize = 16;
+/// The low bit of each tag in a word.
+const LOW_BITS: u64 = u64::MAX / 0xff;
+
+pub(crate) struct Table {
+    /// A word for each bucket. Written only under the gate, and only a hint outside it.
+    tags: Box<[Word]>,
+    /// The buckets' slots, then the overflow area's.
+    slots: Box<[Slot]>,
+    /// For each slot, when its last permit is back. Apart from the slots, so that a newcomer
+    /// reads one cache line a bucket. Written only under the slot's lock.
+    expiries: Box<[Word]>,
+    capacity: usize,
+    overflow: Overflow,
+    ledger: Box<Ledger>,
+}
+
+fn defaults<T: Default>(count: usize) -> Box<[T]> {
+    core::iter::repeat_with(T::default).take(count).collect()
+}
+
+/// An expiry that saturated is later than any time.
+#[inline]
+fn is_idle(expiry: &Word, now: u64) -> bool {
+    expiry.get() <= now.min(u64::MAX - 1)
+}
+
+impl Table {
+    /// For each unit of capacity, 11/9 slots of 185 bytes and 1/8 overflow slot of 212: 253 bytes.
+    pub(crate) fn new(capacity: usize, first_life: u32) -> Self {
+        let buckets = (capacity * 11).div_ceil(9 * WAYS) + 1;
+        let spare = (capacity / 8).max(MIN_OVERFLOW);
+        Self {
+            tags: defaults(buckets),
+            slots: defaults(buckets * WAYS + spare),
+            expiries: defaults(buckets * WAYS + spare),
+            capacity,
+            overflow: Overflow::new(spare),
+            ledger: Box::new(Ledger::new(first_life)),
+        }
+    }
+
+    #[inline(always)]
+    fn main_slots(&self) -> usize {
+        self.tags.len() * WAYS
+    }
+
+    #[inline(always)]
+    fn buckets(&self, digest: Digest) -> [usize; 2] {
+        // The tag has the low 8 bits, and each choice has 28.
+        [digest.0, digest.0 << 28].map(|bits| scale(bits, self.tags.len() as u64) as usize)
+    }
+
+    /// The slot in a bucket that holds this partition, or a locked one that may.
+    #[inline(always)]
+    pub(crate) fn find(&self, digest: Digest) -> Option<usize> {
+        let [first, second] = self.buckets(digest);
+        // The top bit of each byte that equals the tag, and rarely of the byte above one.
+        let matches = |bucket: usize| {
+            let difference = self.tags[bucket].get() ^ (u64::from(digest.0 as u8) * LOW_BITS);
+            difference.wrapping_sub(LOW_BITS) & !difference & LOW_BITS << 7
+        };
+        // Both buckets in one word, since a branch between them would mispredict half the time.
+        let mut candidates = matches(first) >> 7 | matches(second) >> 6;
+        while candidates != 0 {
+            let bit = candidates.trailing_zeros() as usize;
+            let index = select(bit & 1 == 0, first, second) * WAYS + bit / 8;
+            let lock = self.slots[index].lock.get();
+            if lock == digest.0 || lock == HELD {
+                return Some(index);
+            }
+            candidates &= candidates - 1;
+        }
+        None
+    }
+
+    /// Fails if the slot is locked or holds another partition. The caller then looks again.
+    #[inline(always)]
+    pub(crate) fn try_hold<A: Access>(&self, index: usize, digest: Digest) -> Option<Held<'_, A>> {
+        Held::try_new(&self.slots[index], &self.expiries[index], digest.0)
+    }
+
+    /// Reads every expiry and takes no lock.
+    pub(crate) fn stats(&self, now: u64) -> Stats {
+        let busy =
+            |expiries: &[Word]| expiries.iter().filter(|expiry| !is_idle(expiry, now)).count();
+        let (main, overflow) = self.expiries.split_at(self.main_slots());
+        let overflow = busy(overflow);
+        Stats {
+            capacity: self.capacity,
+            partitions: busy(main) + overflow,
+            overflow,
+            evictions: self.ledger.evictions.get(),
+            untracked: 0,
+        }
+    }
+}
