@@ -15,18 +15,12 @@ impl Divisor {
         Self { value, inverse: u64::MAX / value }
     }
 
-    /// `new`, for use on a request's path.
-    #[cold]
-    pub(crate) fn rare(value: u64) -> Self {
-        Self::new(value)
-    }
-
-    #[inline]
+    #[inline(always)]
     pub(crate) const fn get(self) -> u64 {
         self.value
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn div_rem(self, number: u64) -> (u64, u64) {
         // The inverse is short by less than 2^-64, so the guess is short by at most one.
         let guess = scale(number, self.inverse);
@@ -35,37 +29,33 @@ impl Divisor {
         (guess + u64::from(short), rest.min(rest.wrapping_sub(self.value)))
     }
 
-    #[inline]
-    pub(crate) fn div_ceil(self, number: u64) -> u64 {
-        let (whole, rest) = self.div_rem(number);
-        whole + u64::from(rest > 0)
-    }
-
     /// The quotient saturates.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn div_rem_wide(self, number: u128) -> (u64, u64) {
         match u64::try_from(number) {
             Ok(number) => self.div_rem(number),
-            Err(_) => {
-                let value = u128::from(self.value);
-                (u64::try_from(number / value).unwrap_or(u64::MAX), (number % value) as u64)
-            }
+            Err(_) => div_rem_wide(number, self.value.into()),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn div_ceil_wide(self, number: u128) -> u64 {
         self.div_rem_wide(number + u128::from(self.value - 1)).0
     }
 }
 
-#[inline]
+#[cold]
+fn div_rem_wide(number: u128, divisor: u128) -> (u64, u64) {
+    (u64::try_from(number / divisor).unwrap_or(u64::MAX), (number % divisor) as u64)
+}
+
+#[inline(always)]
 pub(crate) fn product(a: u64, b: u64) -> u128 {
     u128::from(a) * u128::from(b)
 }
 
 /// `fraction / 2^64` of `whole`, rounded down.
-#[inline]
+#[inline(always)]
 pub(crate) fn scale(fraction: u64, whole: u64) -> u64 {
     (product(fraction, whole) >> 64) as u64
 }

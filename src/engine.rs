@@ -1,6 +1,7 @@
 //! The step over the table: what both rate limiters run.
 
 use core::array::from_fn;
+use core::convert::identity;
 
 use crate::algorithm::counter::Counter;
 use crate::config::Config;
@@ -13,7 +14,7 @@ use crate::state::charge::Charge;
 use crate::state::decisions::Decisions;
 use crate::state::request::{Ask, Operation, Request};
 use crate::state::stack::{Limit, Stack};
-use crate::state::step::{Partition, step};
+use crate::state::step::{Partition, step, step_any};
 use crate::stats::Stats;
 use crate::table::Table;
 use crate::table::access::Access;
@@ -54,68 +55,61 @@ impl Engine {
     }
 
     #[inline(always)]
-    pub(crate) fn digest(&self, key: &Key<'_>, policy: &Policy) -> Digest {
-        Digest::new(key.digest(&self.hasher, policy.identity))
+    pub(crate) fn hash(&self, key: &Key<'_>, policy: &Policy) -> u64 {
+        key.digest(&self.hasher, policy.identity)
     }
 
     pub(crate) fn stats(&self, now: u64) -> Stats {
         self.table.stats(now)
     }
 
-    /// One limit. Inlined, so that a caller with a constant operation gets only its code.
+    /// One limit. Inlined, so that a caller with a constant operation or cost gets only its code.
     #[inline(always)]
-    pub(crate) fn decide<D: Driver>(&self, driver: D, digest: Digest, ask: Ask<'_>) -> Decision {
+    pub(crate) fn decide<D: Driver>(&self, driver: D, hash: u64, ask: Ask<'_>) -> Decision {
+        let digest = Digest::new(hash);
         if !ask.is_tracked() {
             return Decision::untracked(ask.policy);
         }
-        let (held, now) = match self.try_hold(driver, digest) {
-            Some(Some(found)) => found,
-            missed => match self.hold(driver, digest, ask.creates(), missed.is_some()) {
-                (Some(held), now) => (held, now),
-                (None, now) => return decide_unused(ask, now),
-            },
+        let Some(index) = self.table.find(digest) else {
+            return self.decide_unplaced(driver, digest, ask.spilled());
         };
-        step(held.partition(), &ask, now, |_| true)
-    }
-
-    /// `None` if the partition is not in a bucket, and `Some(None)` if its slot is taken.
-    #[inline(always)]
-    fn try_hold<D: Driver>(
-        &self,
-        driver: D,
-        digest: Digest,
-    ) -> Option<Option<(Held<'_, D::Access>, u64)>> {
-        let index = self.table.find(digest)?;
         let now = driver.now();
-        Some(self.table.try_hold(index, digest).map(|held| (held, now)))
+        match self.table.try_hold::<D::Access>(index, digest) {
+            Some(held) => step(held.partition(), ask, now, identity),
+            None => self.decide_contended(driver, digest, ask.spilled()),
+        }
     }
 
-    /// Waits for a contended slot, or else goes through the gate.
-    #[inline(never)]
-    fn hold<D: Driver>(
-        &self,
-        driver: D,
-        digest: Digest,
-        create: bool,
-        mut contended: bool,
-    ) -> (Option<Held<'_, D::Access>>, u64) {
+    #[cold]
+    fn decide_contended<D: Driver>(&self, driver: D, digest: Digest, ask: Ask<'_>) -> Decision {
         let mut tries = 0;
-        while contended {
+        loop {
             D::Access::pause(&mut tries);
-            match self.try_hold(driver, digest) {
-                Some(Some((held, now))) => return (Some(held), now),
-                missed => contended = missed.is_some(),
+            let now = driver.now();
+            let Some(index) = self.table.find(digest) else {
+                return self.decide_unplaced(driver, digest, ask);
+            };
+            if let Some(held) = self.table.try_hold::<D::Access>(index, digest) {
+                return step_any(held.partition(), ask, now, identity);
             }
         }
-        let gate = Gate::enter(&self.table);
-        let now = driver.now();
-        while let Some(index) = gate.find(digest, now) {
-            match self.table.try_hold(index, digest) {
-                Some(held) => return (Some(held), now),
-                None => D::Access::pause(&mut tries),
+    }
+
+    /// A partition that is in no bucket.
+    #[inline(never)]
+    fn decide_unplaced<D: Driver>(&self, driver: D, digest: Digest, ask: Ask<'_>) -> Decision {
+        let gate = Gate::<D::Access>::enter(&self.table);
+        let (now, mut tries) = (driver.now(), 0);
+        let held = loop {
+            match gate.find(digest, now).map(|index| self.table.try_hold(index, digest)) {
+                Some(Some(held)) => break held,
+                Some(None) => D::Access::pause(&mut tries),
+                None if ask.creates() => break gate.claim(digest, now),
+                None => return step_any(Scratch::default().partition(), ask, now, identity),
             }
-        }
-        (create.then(|| gate.claim(digest, now)), now)
+        };
+        drop(gate);
+        step_any(held.partition(), ask, now, identity)
     }
 
     /// A stack. `operation` replaces the requests' own, if it is given.
@@ -145,8 +139,7 @@ impl Engine {
 
     pub(crate) fn refund<D: Driver>(&self, driver: D, charge: Charge) {
         for receipt in charge.receipts {
-            let digest = Digest::new(receipt.partition as u64);
-            let _ = self.decide(driver, digest, Request::refund(&receipt).ask);
+            let _ = self.decide(driver, receipt.partition as u64, Request::refund(&receipt).ask);
         }
     }
 
@@ -157,7 +150,7 @@ impl Engine {
         requests: &[Request<'_>],
         operation: Option<Operation>,
     ) -> Decisions {
-        let name = |request: &Request<'_>| self.digest(&request.key, request.policy()).get().into();
+        let name = |request: &Request<'_>| self.hash(&request.key, request.policy()).into();
         let stack = match Stack::<N>::new(requests, operation, name) {
             Ok(stack) => stack,
             Err(error) => return Decisions::blank(0, Some(error)),
@@ -242,7 +235,3 @@ fn digest_of(limit: &Limit<'_>) -> Digest {
     Digest::new(limit.partition as u64)
 }
 
-#[inline(never)]
-fn decide_unused(ask: Ask<'_>, now: u64) -> Decision {
-    step(Scratch::default().partition(), &ask, now, |_| true)
-}

@@ -12,7 +12,6 @@ use crate::state::decisions::Decisions;
 use crate::state::request::{Ask, Operation, Request};
 use crate::stats::Stats;
 use crate::table::access::Owner;
-use crate::table::slot::Digest;
 use crate::time::Timestamp;
 
 /// The pure state machine: one owner, and time is an argument.
@@ -60,7 +59,7 @@ impl Limiter {
         policy: &Policy,
         now: Timestamp,
     ) -> Decision {
-        self.acquire_n(key, policy, 1, now)
+        self.acquire_one(self.engine.hash(&key.into(), policy), policy, now)
     }
 
     /// Takes `cost` permits, or none. A cost of 0 is always allowed.
@@ -72,7 +71,7 @@ impl Limiter {
         cost: u64,
         now: Timestamp,
     ) -> Decision {
-        self.acquire_digest(self.engine.digest(&key.into(), policy), policy, cost, now)
+        self.acquire_many(self.engine.hash(&key.into(), policy), policy, cost, now)
     }
 
     /// Charges every limit of a stack, or none.
@@ -132,20 +131,25 @@ impl Limiter {
         self.engine.stats(now.as_nanos())
     }
 
-    // Not generic, so that it is compiled once, here, with everything below it inlined.
+    // These two are not generic, so that they are compiled once, here, with all below inlined.
     #[inline(never)]
-    fn acquire_digest(
+    fn acquire_one(&mut self, hash: u64, policy: &Policy, now: Timestamp) -> Decision {
+        self.engine.decide(now, hash, Ask::new(policy, Operation::Acquire, 1))
+    }
+
+    #[inline(never)]
+    fn acquire_many(
         &mut self,
-        digest: Digest,
+        hash: u64,
         policy: &Policy,
         cost: u64,
         now: Timestamp,
     ) -> Decision {
-        self.engine.decide(now, digest, Ask::new(policy, Operation::Acquire, cost))
+        self.engine.decide(now, hash, Ask::new(policy, Operation::Acquire, cost))
     }
 
     fn decide(&mut self, key: &Key<'_>, ask: Ask<'_>, now: Timestamp) -> Decision {
-        self.engine.decide(now, self.engine.digest(key, ask.policy), ask)
+        self.engine.decide(now, self.engine.hash(key, ask.policy), ask)
     }
 }
 

@@ -16,7 +16,6 @@ use crate::state::request::{Ask, Operation, Request};
 use crate::stats::Stats;
 use crate::store::{Store, StoreFuture};
 use crate::table::access::Threads;
-use crate::table::slot::Digest;
 
 /// A [`Limiter`](crate::Limiter) that threads share, with a clock of its own.
 ///
@@ -62,13 +61,13 @@ impl SharedLimiter {
     /// Takes one permit.
     #[inline]
     pub fn acquire<'k>(&self, key: impl Into<Key<'k>>, policy: &Policy) -> Decision {
-        self.acquire_n(key, policy, 1)
+        self.acquire_one(self.engine.hash(&key.into(), policy), policy)
     }
 
     /// Takes `cost` permits, or none. A cost of 0 is always allowed.
     #[inline]
     pub fn acquire_n<'k>(&self, key: impl Into<Key<'k>>, policy: &Policy, cost: u64) -> Decision {
-        self.acquire_digest(self.engine.digest(&key.into(), policy), policy, cost)
+        self.acquire_many(self.engine.hash(&key.into(), policy), policy, cost)
     }
 
     /// Charges every limit of a stack, or none: see [`Limiter::acquire_all`](crate::Limiter::acquire_all).
@@ -108,14 +107,19 @@ impl SharedLimiter {
         self.engine.stats(self.now())
     }
 
-    // Not generic, so that it is compiled once, here, with everything below it inlined.
+    // These two are not generic, so that they are compiled once, here, with all below inlined.
     #[inline(never)]
-    fn acquire_digest(&self, digest: Digest, policy: &Policy, cost: u64) -> Decision {
-        self.engine.decide(self, digest, Ask::new(policy, Operation::Acquire, cost))
+    fn acquire_one(&self, hash: u64, policy: &Policy) -> Decision {
+        self.engine.decide(self, hash, Ask::new(policy, Operation::Acquire, 1))
+    }
+
+    #[inline(never)]
+    fn acquire_many(&self, hash: u64, policy: &Policy, cost: u64) -> Decision {
+        self.engine.decide(self, hash, Ask::new(policy, Operation::Acquire, cost))
     }
 
     fn decide_one(&self, key: &Key<'_>, ask: Ask<'_>) -> Decision {
-        self.engine.decide(self, self.engine.digest(key, ask.policy), ask)
+        self.engine.decide(self, self.engine.hash(key, ask.policy), ask)
     }
 }
 

@@ -17,8 +17,10 @@ const PROGRESS: usize = 1;
 /// A wrapping count of every token spent.
 const SPENT: usize = 2;
 /// Tokens that waiters may hold beyond those made while they wait: the largest booking, which is
-/// partly made already, and whatever was refunded.
+/// partly made already, whatever was refunded, and each rise in the capacity.
 const SLACK: usize = 3;
+/// The capacity at the latest booking.
+const CAPACITY: usize = 4;
 
 pub(crate) struct Bucket<'a> {
     counter: &'a Counter,
@@ -26,8 +28,6 @@ pub(crate) struct Bucket<'a> {
     at: u64,
     owed: u64,
     progress: u64,
-    /// Until the next write, the faster of the old rate and the new.
-    refill: Divisor,
 }
 
 impl Bucket<'_> {
@@ -53,17 +53,13 @@ impl Bucket<'_> {
 impl<'a> Meter<'a> for Bucket<'a> {
     #[inline(always)]
     fn read(counter: &'a Counter, rate: &'a Rate, at: u64) -> Self {
-        let mut refill = rate.pace;
-        if counter.pace.get() > refill.get() {
-            refill = Divisor::rare(counter.pace.get());
-        }
         let owed = counter.words[OWED].get();
         // An unused bucket's head is the epoch, and that product would need the wide division.
         let elapsed = select(owed > 0, at - counter.head.get(), 0);
-        let parts = product(elapsed, refill.get()) + u128::from(counter.words[PROGRESS].get());
+        let parts = product(elapsed, rate.pace.get()) + u128::from(counter.words[PROGRESS].get());
         let (made, progress) = rate.window.div_rem_wide(parts);
         let progress = select(made < owed, progress, 0);
-        Self { counter, rate, at, owed: owed.saturating_sub(made), progress, refill }
+        Self { counter, rate, at, owed: owed.saturating_sub(made), progress }
     }
 
     #[inline(always)]
@@ -73,7 +69,7 @@ impl<'a> Meter<'a> for Bucket<'a> {
 
     #[inline(always)]
     fn time_to_free(&self, permits: u64) -> u64 {
-        self.refill.div_ceil_wide(self.parts(permits) - u128::from(self.progress))
+        self.rate.pace.div_ceil_wide(self.parts(permits) - u128::from(self.progress))
     }
 
     #[inline(always)]
@@ -81,8 +77,16 @@ impl<'a> Meter<'a> for Bucket<'a> {
         let spent = &self.counter.words[SPENT];
         spent.set(spent.get().wrapping_add(cost));
         self.owed += cost;
-        self.refill = self.rate.pace;
         self.store()
+    }
+
+    /// The faster of the two, so that an upgrade works at once and the stored expiry holds.
+    fn earlier_pace(rate: &Rate, refill: u64) -> Divisor {
+        Divisor::new(rate.pace.get().max(refill))
+    }
+
+    fn settle(&self) {
+        self.store();
     }
 
     fn refund(&self, spending: Spending) -> Option<u64> {
@@ -91,38 +95,34 @@ impl<'a> Meter<'a> for Bucket<'a> {
         let debt = self.parts(self.owed) - u128::from(self.progress);
         let cost = self.parts(spending.cost);
         let spent_since = self.parts(Self::serial(self.counter).wrapping_sub(spending.serial));
-        let made_since = product(self.at.checked_sub(spending.at)?, self.refill.get());
+        let made_since = product(self.at.checked_sub(spending.at)?, self.rate.pace.get());
         let lowest = debt.saturating_sub(spent_since).max(cost.saturating_sub(made_since));
         let credit = lowest.min(cost).min(debt);
         if credit == 0 {
             return None;
         }
         self.raise_slack(|slack| slack.saturating_add(spending.cost));
-        self.counter.pace.set(self.refill.get());
+        self.counter.refill.set(self.rate.pace.get());
         let owed = self.rate.window.div_ceil_wide(debt - credit);
         let progress = (self.parts(owed) - (debt - credit)) as u64;
         Some(Self { owed, progress, ..*self }.store())
     }
 
     fn export(&self) -> Vec<u64> {
-        self.counter.words[..=SLACK].iter().map(|word| word.get()).collect()
+        self.counter.words[..=CAPACITY].iter().map(|word| word.get()).collect()
     }
 
-    fn import(counter: &Counter, window: u64, numbers: &[u64]) -> Option<()> {
-        let &[owed, progress, _, slack] = numbers else { return None };
+    fn import(counter: &Counter, rate: &Rate, numbers: &[u64]) -> Option<()> {
+        let &[owed, progress, _, slack, capacity] = numbers else { return None };
         counter.words.iter().zip(numbers).for_each(|(word, &number)| word.set(number));
-        let sound = owed <= MAX_USED && progress < window && (owed > 0 || progress == 0);
-        (sound && slack.max(counter.pace.get()) <= MAX_LIMIT).then_some(())
+        let sound = owed <= MAX_USED && progress < rate.window.get() && (owed > 0 || progress == 0);
+        (sound && slack.max(capacity) <= MAX_LIMIT).then_some(())
     }
 
     fn waiting(counter: &'a Counter, rate: &'a Rate, now: u64) -> u64 {
-        let head = counter.head.get();
-        let made = product(head - now, rate.pace.get());
-        let at_head = Self::read(counter, rate, head);
-        let unspent =
-            at_head.parts(rate.limit.saturating_sub(at_head.owed)) + u128::from(at_head.progress);
-        let behind_first =
-            rate.window.div_ceil_wide(made.saturating_sub(unspent)).saturating_sub(1);
+        let made = product(counter.head.get() - now, rate.pace.get());
+        let spent = made.saturating_sub(counter.words[PROGRESS].get().into());
+        let behind_first = rate.window.div_ceil_wide(spent).saturating_sub(1);
         behind_first.saturating_add(counter.words[SLACK].get())
     }
 
@@ -133,7 +133,10 @@ impl<'a> Meter<'a> for Bucket<'a> {
     }
 
     fn note_booking(&self, cost: u64, first: bool) {
-        self.raise_slack(|slack| if first { cost } else { slack.max(cost) });
+        let capacity = &self.counter.words[CAPACITY];
+        let rise = self.rate.limit.saturating_sub(capacity.get());
+        self.raise_slack(|slack| if first { cost } else { slack.max(cost) + rise });
+        capacity.set(self.rate.limit);
     }
 
     fn serial(counter: &Counter) -> u64 {

@@ -6,7 +6,7 @@ use crate::word::{Word, Word8, Word32};
 const WORDS: usize = 17;
 
 /// What a partition remembers, in one fixed size. All zeros is an unused partition.
-// The order keeps what every decision reads within three cache lines.
+// The order keeps what every decision reads next to its lock.
 #[derive(Default, PartialEq)]
 #[repr(C)]
 pub(crate) struct Counter {
@@ -14,12 +14,12 @@ pub(crate) struct Counter {
     pub(crate) life: Word32,
     /// One of the `Queue` values.
     pub(crate) queue: Word8,
-    /// The algorithm's own.
-    pub(crate) bytes: [Word8; 2],
+    /// How many runs a sliding window has before its newest.
+    pub(crate) sealed: Word8,
     /// The time of the latest write or booking. No decision is made at an earlier one.
     pub(crate) head: Word,
-    /// The `Rate::pace` under which the permits were taken.
-    pub(crate) pace: Word,
+    /// The `Rate::stamp` under which the permits were taken.
+    pub(crate) refill: Word,
     /// The algorithm's own.
     pub(crate) words: [Word; WORDS],
     /// At least as many permits as were waiting at the latest booking.
@@ -41,25 +41,26 @@ impl Queue {
 impl Counter {
     /// Whether nothing has been spent since it was new or reset.
     pub(crate) fn is_unused(&self) -> bool {
-        self.pace.get() == 0
+        self.refill.get() == 0
     }
 
     /// Forgets everything.
     #[inline]
     pub(crate) fn restart(&self, life: u32) {
         self.life.set(life);
-        self.bytes.iter().chain([&self.queue]).for_each(|byte| byte.set(0));
+        self.queue.set(0);
+        self.sealed.set(0);
         self.words.iter().for_each(|word| word.set(0));
-        [&self.head, &self.pace, &self.waiting].iter().for_each(|word| word.set(0));
+        [&self.head, &self.refill, &self.waiting].iter().for_each(|word| word.set(0));
     }
 
     pub(crate) fn copy_from(&self, other: &Self) {
         self.life.set(other.life.get());
         self.queue.set(other.queue.get());
         self.head.set(other.head.get());
-        self.pace.set(other.pace.get());
+        self.refill.set(other.refill.get());
         self.waiting.set(other.waiting.get());
-        self.bytes.iter().zip(&other.bytes).for_each(|(to, from)| to.set(from.get()));
+        self.sealed.set(other.sealed.get());
         self.words.iter().zip(&other.words).for_each(|(to, from)| to.set(from.get()));
     }
 }

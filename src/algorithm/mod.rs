@@ -8,6 +8,7 @@ pub(crate) mod sliding;
 use alloc::vec::Vec;
 
 use self::counter::Counter;
+use crate::divisor::Divisor;
 use crate::policy::rate::Rate;
 
 /// An overdraft stops here, so that no count wraps.
@@ -25,7 +26,7 @@ pub(crate) struct Spending {
 /// A counter as it stands at one instant, which is never before its head.
 ///
 /// Reading changes nothing. The methods that write give the time at which the last permit is
-/// back, and leave the counter's head, queue and pace to the caller.
+/// back, and leave the counter's head, queue and refill to the caller.
 pub(crate) trait Meter<'a>: Sized {
     fn read(counter: &'a Counter, rate: &'a Rate, at: u64) -> Self;
 
@@ -38,15 +39,23 @@ pub(crate) trait Meter<'a>: Sized {
     /// Takes at least one permit.
     fn spend(&mut self, cost: u64) -> u64;
 
+    /// The pace at which to read a counter that was last written under another refill.
+    fn earlier_pace(rate: &Rate, _refill: u64) -> Divisor {
+        rate.pace
+    }
+
+    /// Rewrites the counter as of this instant, so that it can be read at any pace.
+    fn settle(&self) {}
+
     /// Gives back what is provably still out of `spending`. `None` if that is nothing.
     fn refund(&self, spending: Spending) -> Option<u64>;
 
     /// The counter's own words for storing, without what is already back.
     fn export(&self) -> Vec<u64>;
 
-    /// The reverse of `export`, into an unused counter whose head and pace are set. `None` for
+    /// The reverse of `export`, into an unused counter whose head and refill are set. `None` for
     /// numbers that no sequence of operations leaves.
-    fn import(counter: &Counter, window: u64, numbers: &[u64]) -> Option<()>;
+    fn import(counter: &Counter, rate: &Rate, numbers: &[u64]) -> Option<()>;
 
     /// At least as many permits as are booked after `now`, which is before the head.
     fn waiting(counter: &'a Counter, rate: &'a Rate, now: u64) -> u64 {

@@ -1,12 +1,9 @@
-//! The strict sliding window, as a ring of five paced runs.
+//! The strict sliding window, as up to five paced runs.
 //!
 //! A run is the permits admitted within a quarter of a window. It keeps its latest arrival `last`
 //! and the smallest `anchor` for which its j-th permit arrived by `anchor + j * pace`. That permit
 //! comes back one window after the earlier of the two. This is never early, and is exact both for
-//! evenly paced traffic and for a burst at one instant.
-//!
-//! Permits are numbered by a wrapping count, so nothing needs dropping as time passes: a run is
-//! just overwritten. Reading and spending therefore take no branch that depends on the traffic.
+//! evenly paced traffic and for a burst at one instant. Only the oldest run can be partly back.
 
 use alloc::vec::Vec;
 use core::hint::select_unpredictable as select;
@@ -17,24 +14,13 @@ use crate::divisor::Divisor;
 use crate::policy::rate::{RUNS, Rate};
 use crate::word::Word;
 
-/// Places in `Counter::words`: the number of the next permit, and when the newest run stops
-/// taking more. Then for each run its last arrival, its anchor and its first permit's number.
+/// Places in `Counter::words`: the sum of the runs' counts, when the newest run stops taking
+/// permits, and the runs. The newest comes first, then the sealed ones from the oldest on, so
+/// that the two which most decisions need are at fixed places near the lock. While no run is
+/// sealed, the oldest's place holds a copy of the newest.
 const TOTAL: usize = 0;
 const CLOSES: usize = 1;
-const LAST: usize = 2;
-const ANCHOR: usize = LAST + RUNS;
-const FIRST: usize = ANCHOR + RUNS;
-/// Places in `Counter::bytes`: where the next run goes, and how many before it are real.
-const NEXT: usize = 0;
-const LENGTH: usize = 1;
-
-/// `position` modulo `RUNS`, for a position below twice that.
-#[inline(always)]
-fn wrap(position: usize) -> usize {
-    // The mask shows the compiler that the index is in range.
-    const RING: [u8; 16] = [0, 1, 2, 3, 4, 0, 1, 2, 3, 4, 0, 0, 0, 0, 0, 0];
-    usize::from(RING[position & 15]).min(RUNS - 1)
-}
+const NEWEST: usize = 2;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Sliding<'a> {
@@ -42,114 +28,131 @@ pub(crate) struct Sliding<'a> {
     rate: &'a Rate,
     at: u64,
     used: u64,
-    /// The pace of the stored runs, which outlives a change of limit until the next write.
-    pace: u64,
-    /// How many runs have permits out, and the place of the first. Only it can be partly back.
-    live: usize,
-    oldest: usize,
+    /// How many runs are all back, and how many permits of the next.
+    gone: usize,
     back: u64,
+    /// The latest time at which the oldest permit that is out can have arrived.
+    oldest: u64,
 }
 
-/// A run taken out of the ring, with nothing back yet.
 #[derive(Clone, Copy, Default)]
 struct Run {
-    count: u64,
     anchor: u64,
     last: u64,
+    count: u64,
+}
+
+type Place = [Word; 3];
+
+#[inline(always)]
+fn places(counter: &Counter) -> &[Place] {
+    counter.words[NEWEST..].as_chunks().0
+}
+
+#[inline(always)]
+fn sealed(counter: &Counter) -> usize {
+    usize::from(counter.sealed.get()).min(RUNS - 1)
 }
 
 impl Run {
+    #[inline(always)]
+    fn load([anchor, last, count]: &Place) -> Self {
+        Self { anchor: anchor.get(), last: last.get(), count: count.get() }
+    }
+
+    #[inline(always)]
+    fn save(self, [anchor, last, count]: &Place) {
+        anchor.set(self.anchor);
+        last.set(self.last);
+        count.set(self.count);
+    }
+
     /// Takes permits from the front. Taking them from the back would return a later one early.
-    fn shorten(&mut self, permits: u64, pace: u64) {
+    fn shorten(&mut self, permits: u64, rate: &Rate) {
         self.count -= permits;
-        self.anchor = arrival(self.anchor, self.last, permits, pace);
+        self.anchor = self.anchor.saturating_add(permits.saturating_mul(rate.pace.get())).min(self.last);
     }
 }
 
-/// The latest time at which a run's permit can have arrived.
+/// The place of the `nth` run from the oldest, or else of the newest.
 #[inline(always)]
-fn arrival(anchor: u64, last: u64, permit: u64, pace: u64) -> u64 {
-    anchor + permit.saturating_mul(pace).min(last - anchor)
+fn place(counter: &Counter, nth: usize) -> &Place {
+    let places = places(counter);
+    select(nth < counter.sealed.get().into(), &places[1 + nth.min(RUNS - 2)], &places[0])
 }
 
-/// Replaces the ring with the runs that hold permits, and gives the last arrival among them.
-fn store(counter: &Counter, runs: &[Run]) -> Option<u64> {
-    let (mut total, mut length, mut last) = (0, 0, None);
-    counter.words[LAST..ANCHOR].iter().chain(&counter.words[ANCHOR..FIRST]).for_each(|w| w.set(0));
-    for run in runs.iter().filter(|run| run.count > 0) {
-        counter.words[FIRST + length].set(total);
-        counter.words[ANCHOR + length].set(run.anchor);
-        counter.words[LAST + length].set(run.last);
-        (total, length, last) = (total + run.count, length + 1, Some(run.last));
+/// Replaces the runs with those that hold permits, and gives the last arrival among them.
+fn store(counter: &Counter, runs: &[Run; RUNS]) -> Option<u64> {
+    let mut kept = runs.iter().copied().filter(|run| run.count > 0);
+    counter.words[TOTAL].set(kept.clone().map(|run| run.count).sum());
+    let newest = kept.next_back();
+    places(counter)[..2].iter().for_each(|place| newest.unwrap_or_default().save(place));
+    counter.sealed.set(kept.clone().count() as u8);
+    kept.zip(&places(counter)[1..]).for_each(|(run, place)| run.save(place));
+    newest.map(|run| run.last)
+}
+
+/// When a permit arrived at the latest, counting from the first of the `nth` run.
+#[inline(never)]
+fn arrival(counter: &Counter, rate: &Rate, mut nth: usize, mut permit: u64) -> u64 {
+    let mut run = Run::load(place(counter, nth));
+    while permit >= run.count {
+        (nth, permit) = (nth + 1, permit - run.count);
+        run = Run::load(place(counter, nth));
     }
-    counter.words[TOTAL].set(total);
-    counter.bytes[NEXT].set(wrap(length) as u8);
-    counter.bytes[LENGTH].set(length as u8);
-    last
+    run.shorten(permit, rate);
+    run.anchor
+}
+
+/// Removes the oldest runs.
+#[inline(always)]
+fn drop_runs(counter: &Counter, gone: usize) {
+    let places = places(counter);
+    let Some(left) = sealed(counter).checked_sub(gone) else {
+        counter.sealed.set(0);
+        return Run::default().save(&places[0]);
+    };
+    // Copying a fixed number, needed or not, is faster than a loop whose end mispredicts.
+    for to in 1..RUNS - 1 {
+        Run::load(&places[(to + gone).min(RUNS - 1)]).save(&places[to]);
+    }
+    counter.sealed.set(left as u8);
 }
 
 impl Sliding<'_> {
-    #[inline(always)]
-    fn word(&self, index: usize) -> &Word {
-        &self.counter.words[index]
-    }
-
-    /// The size of the `nth` live run, what is back included.
-    fn count(&self, nth: usize) -> u64 {
-        let end = if nth + 1 == self.live { TOTAL } else { FIRST + wrap(self.oldest + nth + 1) };
-        self.word(end).get().wrapping_sub(self.word(FIRST + wrap(self.oldest + nth)).get())
-    }
-
-    /// The live runs, oldest first, then empty ones.
+    /// The runs without what is back, oldest first, then empty ones.
     fn runs(&self) -> [Run; RUNS] {
         let mut runs = [Run::default(); RUNS];
-        for (nth, run) in runs.iter_mut().enumerate().take(self.live) {
-            let place = wrap(self.oldest + nth);
-            let (anchor, last) = (self.word(ANCHOR + place).get(), self.word(LAST + place).get());
-            *run = Run { count: self.count(nth), anchor, last };
+        for (run, nth) in runs.iter_mut().zip(self.gone..=sealed(self.counter)) {
+            *run = Run::load(place(self.counter, nth));
         }
-        runs[0].shorten(self.back, self.pace);
+        runs[0].shorten(self.back, self.rate);
         runs
-    }
-
-    /// Readies the runs for another pace, under which their anchors would return permits early.
-    #[cold]
-    fn flatten(self) {
-        store(self.counter, &self.runs().map(|run| Run { anchor: run.last, ..run }));
-    }
-
-    /// The place of the run that holds a permit, counted from the oldest run's first, and the
-    /// permit's number in that run.
-    fn locate(self, mut permit: u64) -> (usize, u64) {
-        let mut nth = 0;
-        while permit >= self.count(nth) {
-            permit -= self.count(nth);
-            nth += 1;
-        }
-        (wrap(self.oldest + nth), permit)
     }
 }
 
 impl<'a> Meter<'a> for Sliding<'a> {
     #[inline(always)]
     fn read(counter: &'a Counter, rate: &'a Rate, at: u64) -> Self {
-        let words = &counter.words;
         // Permits that arrived before this are back.
         let horizon = at.saturating_sub(rate.window.get() - 1);
-        let recent = words[LAST..ANCHOR].iter().filter(|last| last.get() >= horizon).count();
-        let length = usize::from(counter.bytes[LENGTH].get());
-        let live = recent.min(length);
-        let oldest = wrap(usize::from(counter.bytes[NEXT].get()) + RUNS - live);
-
-        let mut pace = rate.pace;
-        if counter.pace.get() != pace.get() && length > 0 {
-            pace = Divisor::rare(counter.pace.get());
+        let (mut used, mut gone) = (counter.words[TOTAL].get(), 0);
+        let mut front = &places(counter)[1];
+        let mut last = front[1].get();
+        while last < horizon {
+            if places(counter)[0][1].get() < horizon {
+                return Self { counter, rate, at, used: 0, gone: RUNS, back: 0, oldest: at };
+            }
+            (used, gone) = (used - front[2].get(), gone + 1);
+            front = place(counter, gone);
+            last = front[1].get();
         }
-        let since_anchor = horizon.saturating_sub(words[ANCHOR + oldest].get());
-        let back = pace.div_ceil(select(live > 0, since_anchor, 0));
-        let out = words[TOTAL].get().wrapping_sub(words[FIRST + oldest].get());
-        let used = select(live > 0, out, 0) - back;
-        Self { counter, rate, at, used, pace: pace.get(), live, oldest, back }
+        // Without a branch, since whether a permit is back cannot be predicted.
+        let (anchor, spare) = (front[0].get(), rate.pace.get() - 1);
+        let from = anchor.max(horizon);
+        let (back, rest) = rate.pace.div_rem(from - anchor + spare);
+        let oldest = from + (spare - rest).min(last - from);
+        Self { counter, rate, at, used: used - back, gone, back, oldest }
     }
 
     #[inline(always)]
@@ -159,39 +162,45 @@ impl<'a> Meter<'a> for Sliding<'a> {
 
     #[inline(always)]
     fn time_to_free(&self, permits: u64) -> u64 {
-        let (place, permit) = match permits {
-            1 => (self.oldest, self.back),
-            _ => self.locate(self.back + permits - 1),
+        let arrived = match permits {
+            1 => self.oldest,
+            _ => arrival(self.counter, self.rate, self.gone, self.back + permits - 1),
         };
-        let (anchor, last) = (self.word(ANCHOR + place).get(), self.word(LAST + place).get());
-        self.rate.window.get() - (self.at - arrival(anchor, last, permit, self.pace))
+        self.rate.window.get() - (self.at - arrived)
     }
 
     #[inline(always)]
     fn spend(&mut self, cost: u64) -> u64 {
-        let (counter, at, pace) = (self.counter, self.at, self.rate.pace.get());
-        if self.pace != pace {
-            self.flatten();
-            (self.pace, self.oldest, self.back) = (pace, 0, 0);
+        let Self { counter, rate, at, .. } = *self;
+        if self.gone > 0 {
+            drop_runs(counter, core::mem::take(&mut self.gone));
         }
-        let words = &counter.words;
-        let (total, closes) = (words[TOTAL].get(), words[CLOSES].get());
-        // A full ring needs an overdraft or a change of limit. Joining then returns permits late.
-        let opens = (at >= closes) & (self.live < RUNS);
-        self.live += usize::from(opens);
-        let place = wrap(self.oldest + self.live - 1);
-
-        let first = select(opens, total, words[FIRST + place].get());
-        let earliest = at.saturating_sub(total.wrapping_sub(first).saturating_mul(pace));
-        words[ANCHOR + place].set(words[ANCHOR + place].get().max(earliest));
-        words[FIRST + place].set(first);
-        words[LAST + place].set(at);
-        words[TOTAL].set(total.wrapping_add(cost));
-        words[CLOSES].set(select(opens, at.saturating_add(self.rate.run_length), closes));
-        counter.bytes[NEXT].set(wrap(place + 1) as u8);
-        counter.bytes[LENGTH].set(self.live as u8);
+        let newest = &places(counter)[0];
+        let mut run = Run::load(newest);
+        // A sixth run needs an overdraft or a change of limit. Joining the fifth returns permits late.
+        if at >= counter.words[CLOSES].get() && sealed(counter) < RUNS - 1 {
+            run.save(&places(counter)[1 + sealed(counter)]);
+            counter.sealed.set(counter.sealed.get() + u8::from(run.count > 0));
+            counter.words[CLOSES].set(at.saturating_add(rate.run_length));
+            run.count = 0;
+        }
+        let anchor = run.anchor.max(at.saturating_sub(run.count.saturating_mul(rate.pace.get())));
+        let (run, alone) = (Run { anchor, last: at, count: run.count + cost }, counter.sealed.get() == 0);
+        run.save(newest);
+        run.save(&places(counter)[usize::from(alone)]);
+        self.oldest = select(alone, anchor, self.oldest);
         self.used += cost;
-        at.saturating_add(self.rate.window.get())
+        counter.words[TOTAL].set(self.used + self.back);
+        at.saturating_add(rate.window.get())
+    }
+
+    fn earlier_pace(rate: &Rate, refill: u64) -> Divisor {
+        Divisor::new(rate.window.get().div_ceil(refill))
+    }
+
+    fn settle(&self) {
+        // Under another pace, the anchors would return permits early.
+        store(self.counter, &self.runs().map(|run| Run { anchor: run.last, ..run }));
     }
 
     fn refund(&self, spending: Spending) -> Option<u64> {
@@ -200,32 +209,33 @@ impl<'a> Meter<'a> for Sliding<'a> {
             return None;
         }
         let mut runs = self.runs();
-        let holder = runs[..self.live].iter().position(|run| run.last >= spending.at)?;
-        // After a full ring, the permits of one instant can lie in two runs.
+        let live = runs.iter().filter(|run| run.count > 0).count();
+        let holder = runs[..live].iter().position(|run| run.last >= spending.at)?;
+        // Once there were five runs, the permits of one instant can lie in two runs.
         let mut owed = spending.cost;
         for run in &mut runs[holder..] {
             let permits = owed.min(run.count);
-            run.shorten(permits, self.pace);
+            run.shorten(permits, self.rate);
             owed -= permits;
             if run.last != spending.at {
                 break;
             }
         }
-        if runs[self.live - 1].count == 0 {
-            self.word(CLOSES).set(0);
+        if runs[live - 1].count == 0 {
+            self.counter.words[CLOSES].set(0);
         }
         Some(store(self.counter, &runs).map_or(0, |last| last.saturating_add(window)))
     }
 
     fn export(&self) -> Vec<u64> {
         let runs = self.runs();
-        let open_for = self.word(CLOSES).get().saturating_sub(self.at);
+        let open_for = self.counter.words[CLOSES].get().saturating_sub(self.at);
         let numbers = |run: &Run| [run.count, self.at - run.last, run.last - run.anchor];
-        [open_for].into_iter().chain(runs[..self.live].iter().flat_map(numbers)).collect()
+        [open_for].into_iter().chain(runs.iter().filter(|run| run.count > 0).flat_map(numbers)).collect()
     }
 
-    fn import(counter: &Counter, window: u64, numbers: &[u64]) -> Option<()> {
-        let (head, pace) = (counter.head.get(), counter.pace.get());
+    fn import(counter: &Counter, rate: &Rate, numbers: &[u64]) -> Option<()> {
+        let (head, window, pace) = (counter.head.get(), rate.window.get(), rate.pace.get());
         let (&open_for, numbers) = numbers.split_first()?;
         let (triples, []) = numbers.as_chunks() else { return None };
         let mut runs = [Run::default(); RUNS];
@@ -244,7 +254,7 @@ impl<'a> Meter<'a> for Sliding<'a> {
         let longest_open = runs[..triples.len()]
             .last()
             .map_or(0, |run| (window / (RUNS as u64 - 1) + 1).saturating_sub(head - run.anchor));
-        (used <= MAX_USED && open_for <= longest_open && pace <= window).then_some(())?;
+        (used <= MAX_USED && open_for <= longest_open).then_some(())?;
         counter.words[CLOSES].set(if open_for > 0 { head.checked_add(open_for)? } else { 0 });
         store(counter, &runs);
         Some(())

@@ -49,8 +49,7 @@ impl Hasher {
     #[inline]
     pub(crate) fn finish(&self, sum: u128) -> u64 {
         let [_, high] = halves(sum.wrapping_mul(self.multiplier));
-        let mixed = (high ^ high >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        mixed ^ mixed >> 32
+        (high ^ high >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15)
     }
 }
 
@@ -68,7 +67,17 @@ impl Lane {
 
     #[inline]
     pub(crate) fn bytes(&self, bytes: &[u8]) -> u128 {
-        if bytes.len() <= 16 { self.pair(pack(bytes)) } else { self.long(bytes) }
+        match bytes.len() {
+            ..8 => self.pair(pack(bytes)),
+            // Most keys. Four reads that overlap as needed, since a branch on length mispredicts.
+            8..=32 => {
+                let word = |at: usize| bytes[at..].first_chunk().map_or(0, |w| u64::from_le_bytes(*w));
+                let end = bytes.len() - 8;
+                let front = self.pair([word(0), word(end.min(8))]);
+                front.wrapping_add(term(self.body[1], [word(end.min(16)), word(end)]))
+            }
+            _ => self.long(bytes),
+        }
     }
 
     fn long(&self, bytes: &[u8]) -> u128 {

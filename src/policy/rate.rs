@@ -46,8 +46,10 @@ pub(crate) struct Rate {
     pub(crate) limit: u64,
     /// Permits per window. Only a bucket's differs from its limit.
     pub(crate) refill: u64,
+    /// The refill as a counter remembers it: never zero, which marks an unused counter.
+    pub(crate) stamp: u64,
     pub(crate) window: Divisor,
-    /// Sliding: nanoseconds per permit, rounded up. Otherwise: the refill.
+    /// A window's nanoseconds per permit, rounded up, or a bucket's refill.
     pub(crate) pace: Divisor,
     /// Sliding: for how many nanoseconds a run takes new permits.
     pub(crate) run_length: u64,
@@ -75,14 +77,12 @@ impl Rate {
             let field = if bucket { "period" } else { "window" };
             return Err(Error::span(field, span, "it must be from 1 ns to 732 days"));
         }
-        let pace = match algorithm {
-            Algorithm::Sliding if limit > 0 => window.div_ceil(limit),
-            _ => refill,
-        };
+        let stamp = if refill == 0 { 1 } else { refill };
+        let pace = if bucket { stamp } else { window.div_ceil(stamp) };
         // Up to five permits get a run each. Above that, four runs cover a window.
         let run_length = if limit <= RUNS as u64 { 1 } else { window / (RUNS as u64 - 1) + 1 };
         let (window, pace) = (Divisor::new(window), Divisor::new(pace));
-        Ok(Self { algorithm, limit, refill, window, pace, run_length })
+        Ok(Self { algorithm, limit, refill, stamp, window, pace, run_length })
     }
 }
 

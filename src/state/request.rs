@@ -51,6 +51,12 @@ impl<'a> Ask<'a> {
         Self { policy, cost, receipt: None, operation, may_queue: true, exempt: false }
     }
 
+    /// A copy for a call that is out of line, so that the original can stay in registers.
+    #[inline(always)]
+    pub(crate) fn spilled(&self) -> Self {
+        Self { ..*self }
+    }
+
     #[inline]
     pub(crate) fn is_tracked(&self) -> bool {
         self.policy.mode() != Mode::Off && !self.exempt

@@ -152,7 +152,7 @@ fn visit(
     else {
         return passed;
     };
-    *decision = step(*partition, &limit.ask, now, |passes| {
+    *decision = step(*partition, limit.ask, now, |passes| {
         passed &= passes || limit.ask.policy.mode() == Mode::Observe;
         if !limits.is_empty() {
             passed = visit(limits, partitions, decisions, now, passed);

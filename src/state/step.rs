@@ -7,6 +7,7 @@ use crate::algorithm::fixed::Fixed;
 use crate::algorithm::sliding::Sliding;
 use crate::algorithm::{MAX_USED, Meter};
 use crate::decision::{Decision, Verdict};
+use crate::policy::Policy;
 use crate::policy::rate::{Algorithm, Rate};
 use crate::word::Word;
 
@@ -48,13 +49,62 @@ pub(crate) use with_meter;
 #[inline(always)]
 pub(crate) fn step(
     partition: Partition<'_>,
-    ask: &Ask<'_>,
+    ask: Ask<'_>,
+    now: u64,
+    confirm: impl FnOnce(bool) -> bool,
+) -> Decision {
+    let (counter, rate) = (partition.counter, &ask.policy.rate);
+    if now < counter.head.get() || counter.refill.get() != rate.stamp {
+        return step_any(partition, ask.spilled(), now, confirm);
+    }
+    // The same step. Knowing that time and the limit have not turned, the compiler halves it.
+    with_meter!(rate.algorithm, M => {
+        let meter = M::read(counter, rate, now);
+        Step { partition, ask, meter, now, at: now, queued: false, retuned: false }.run(confirm)
+    })
+}
+
+/// [`step`], out of line.
+#[inline(never)]
+pub(crate) fn step_any(
+    partition: Partition<'_>,
+    ask: Ask<'_>,
     now: u64,
     confirm: impl FnOnce(bool) -> bool,
 ) -> Decision {
     with_meter!(ask.policy.rate.algorithm, M => {
-        Step::<M<'_>>::new(partition, ask, now, now).run(confirm)
+        let rate = stored_rate::<M<'_>>(partition.counter, &ask.policy.rate);
+        Step::<M<'_>>::new(partition, ask, &rate, now, now).run(confirm)
     })
+}
+
+/// Permits come back at the pace under which they were taken, until the next spending.
+#[inline(always)]
+pub(crate) fn stored_rate<'a, M: Meter<'a>>(counter: &Counter, rate: &Rate) -> Rate {
+    let same = counter.is_unused() || counter.refill.get() == rate.stamp;
+    Rate { pace: if same { rate.pace } else { M::earlier_pace(rate, counter.refill.get()) }, ..*rate }
+}
+
+/// Books the slot that is `wait` away, if the queue has room.
+#[inline(never)]
+fn enqueue(
+    partition: Partition<'_>,
+    policy: &Policy,
+    cost: u64,
+    [now, wait]: [u64; 2],
+    confirm: impl FnOnce(bool) -> bool,
+) -> Decision {
+    with_meter!(policy.rate.algorithm, M => {
+        let rate = stored_rate::<M<'_>>(partition.counter, &policy.rate);
+        let ask = Ask::new(policy, Operation::Acquire, cost);
+        Step::<M<'_>>::new(partition, ask, &rate, now, now).book(&rate, wait, confirm)
+    })
+}
+
+/// Where a partition stands.
+#[inline(never)]
+fn look(partition: Partition<'_>, policy: &Policy, now: u64) -> Decision {
+    step(partition, Ask::new(policy, Operation::Peek, 0), now, core::convert::identity)
 }
 
 struct Step<'a, M> {
@@ -67,18 +117,20 @@ struct Step<'a, M> {
     at: u64,
     /// Whether someone's booking is still ahead.
     queued: bool,
+    /// Whether the counter was last written under another refill, or never.
+    retuned: bool,
 }
 
 impl<'a, M: Meter<'a>> Step<'a, M> {
     /// Reads the partition as it will stand at `earliest`, or at its head if that is later.
     #[inline(always)]
-    fn new(partition: Partition<'a>, ask: &Ask<'a>, now: u64, earliest: u64) -> Self {
+    fn new(partition: Partition<'a>, ask: Ask<'a>, stored: &'a Rate, now: u64, earliest: u64) -> Self {
         let counter = partition.counter;
         let head = counter.head.get();
         let at = earliest.max(head);
         let queued = counter.queue.get() != Queue::NONE && now < head;
-        let meter = M::read(counter, &ask.policy.rate, at);
-        Self { partition, ask: *ask, meter, now, at, queued }
+        let retuned = counter.refill.get() != stored.stamp;
+        Self { partition, ask, meter: M::read(counter, stored, at), now, at, queued, retuned }
     }
 
     #[inline(always)]
@@ -88,7 +140,7 @@ impl<'a, M: Meter<'a>> Step<'a, M> {
 
     #[inline(always)]
     fn run(mut self, confirm: impl FnOnce(bool) -> bool) -> Decision {
-        let Ask { cost, operation, .. } = self.ask;
+        let Ask { policy, cost, operation, .. } = self.ask;
         let spends = match operation {
             Operation::Acquire | Operation::Charge => true,
             Operation::Peek => false,
@@ -97,76 +149,72 @@ impl<'a, M: Meter<'a>> Step<'a, M> {
                 return self.adjust();
             }
         };
-        let limit = self.rate().limit;
-        let free = limit.saturating_sub(self.meter.used());
-        if cost == 0 || (cost <= free && !self.queued) {
-            if confirm(true) && spends && cost > 0 {
-                self.spend(cost);
-            }
-            return self.decision(Verdict::Allow);
-        }
-        if cost > limit {
+        let Some(room) = policy.limit().checked_sub(cost) else {
             confirm(false);
-            return self.decision(Verdict::Refuse);
+            return self.standing(Verdict::Refuse);
+        };
+        if cost == 0 || (self.meter.used() <= room && !self.queued) {
+            if !(confirm(true) && spends && cost > 0) {
+                return self.standing(Verdict::Allow);
+            }
+            self.spend(cost);
+            return self.decision(Verdict::Allow, self.time_to_free(1));
         }
-        let wait = self.time_until_free(cost);
-        if cost <= self.ask.policy.queue && self.ask.may_queue {
-            return Self::enqueue(self.partition, &self.ask, self.now, wait, |passes| {
-                confirm(passes) && spends
-            });
+        let wait = self.time_to_free(self.meter.used().saturating_sub(room));
+        if cost <= policy.queue && self.ask.may_queue {
+            let confirm = move |passes| confirm(passes) && spends;
+            return enqueue(self.partition, policy, cost, [self.now, wait], confirm);
         }
         confirm(false);
-        self.retry(wait)
+        self.decision(Verdict::Retry, wait)
     }
 
-    /// From the caller's time until `cost`, which is within the limit, fits behind every booking.
+    /// From the caller's time until every booking has run and this many more permits are back.
     #[inline(always)]
-    fn time_until_free(&self, cost: u64) -> u64 {
-        let excess = self.meter.used().saturating_sub(self.rate().limit - cost);
-        let delay = if excess > 0 { self.meter.time_to_free(excess) } else { 0 };
+    fn time_to_free(&self, permits: u64) -> u64 {
+        let delay = if permits > 0 { self.meter.time_to_free(permits) } else { 0 };
         (self.at - self.now).saturating_add(delay)
     }
 
     #[inline(always)]
     fn spend(&mut self, cost: u64) {
-        let (counter, pace) = (self.partition.counter, self.rate().pace.get());
+        let counter = self.partition.counter;
+        counter.head.set(self.at);
+        if self.retuned {
+            if !counter.is_unused() {
+                self.meter.settle();
+                self.meter = M::read(counter, self.rate(), self.at);
+            }
+            counter.refill.set(self.rate().stamp);
+        }
         self.partition.expiry.set(self.meter.spend(cost));
         if !self.queued {
             counter.queue.set(Queue::NONE);
-        } else if counter.pace.get() != pace {
+        } else if self.retuned {
             counter.queue.set(Queue::MIXED);
         }
-        counter.pace.set(pace);
-        counter.head.set(self.at);
     }
 
-    /// Books the slot that is `wait` away, if the queue has room.
-    #[inline(never)]
-    fn enqueue(
-        partition: Partition<'a>,
-        ask: &Ask<'a>,
-        now: u64,
-        wait: u64,
-        confirm: impl FnOnce(bool) -> bool,
-    ) -> Decision {
-        let present = Self::new(partition, ask, now, now);
+    #[inline(always)]
+    fn book(self, stored: &'a Rate, wait: u64, confirm: impl FnOnce(bool) -> bool) -> Decision {
+        let Self { partition, ask, now, .. } = self;
         let (counter, queue) = (partition.counter, ask.policy.queue);
-        let waiting = present.waiting() + ask.cost;
+        let waiting = self.waiting() + ask.cost;
         let slot = now.saturating_add(wait);
-        if waiting > queue || wait > M::longest_wait(present.rate(), queue) || slot == u64::MAX {
+        if waiting > queue || wait > M::longest_wait(self.rate(), queue) || slot == u64::MAX {
             confirm(false);
-            return present.retry(wait);
+            return self.decision(Verdict::Retry, wait);
         }
         if !confirm(true) {
-            return Decision { wait, ..present.decision(Verdict::Wait) };
+            return Decision { wait, ..self.standing(Verdict::Wait) };
         }
-        let mut booked = Self::new(partition, ask, now, slot);
+        let mut booked = Self::new(partition, ask, stored, now, slot);
         booked.spend(ask.cost);
         booked.meter.note_booking(ask.cost, !booked.queued);
         counter.waiting.set(waiting);
         counter.queue.set(counter.queue.get().max(Queue::BOOKED));
         booked.queued = true;
-        Decision { wait, ..booked.decision(Verdict::Wait) }
+        Decision { wait, ..booked.standing(Verdict::Wait) }
     }
 
     /// At least as many permits as are waiting.
@@ -176,13 +224,13 @@ impl<'a, M: Meter<'a>> Step<'a, M> {
             return 0;
         }
         // The algorithm's bound holds only if every booking was made under the present limit.
-        let steady =
-            counter.queue.get() == Queue::BOOKED && counter.pace.get() == self.rate().pace.get();
+        let steady = counter.queue.get() == Queue::BOOKED && !self.retuned;
         let bound = if steady { M::waiting(counter, self.rate(), self.now) } else { u64::MAX };
         counter.waiting.get().min(bound)
     }
 
     /// The operations that are never refused.
+    #[inline(always)]
     fn adjust(mut self) -> Decision {
         let Partition { counter, expiry } = self.partition;
         match self.ask.operation {
@@ -200,9 +248,10 @@ impl<'a, M: Meter<'a>> Step<'a, M> {
             }
             _ => self.refund(),
         }
-        Self::new(self.partition, &self.ask, self.now, self.now).decision(Verdict::Allow)
+        look(self.partition, self.ask.policy, self.now)
     }
 
+    #[inline(always)]
     fn refund(&self) {
         let Partition { counter, expiry } = self.partition;
         let Some(receipt) = self.ask.receipt.filter(|r| r.life == counter.life.get()) else {
@@ -221,23 +270,19 @@ impl<'a, M: Meter<'a>> Step<'a, M> {
         }
     }
 
-    #[inline(always)]
-    fn retry(&self, wait: u64) -> Decision {
-        Decision { reset: wait, ..self.standing(Verdict::Retry) }
-    }
-
-    #[inline(always)]
-    fn decision(&self, verdict: Verdict) -> Decision {
-        let (limit, used) = (self.rate().limit, self.meter.used());
-        let standing = self.standing(verdict);
-        let rises = limit > 0 && (used > 0 || self.queued);
-        let reset = if rises { self.time_until_free(standing.remaining() + 1) } else { 0 };
-        Decision { reset, ..standing }
-    }
-
+    /// A decision whose reset is the time until `remaining` next rises.
     #[inline(always)]
     fn standing(&self, verdict: Verdict) -> Decision {
+        let (limit, used) = (self.rate().limit, self.meter.used());
+        let permits = if used >= limit { used - limit + 1 } else { u64::from(!self.queued) };
+        let rises = limit > 0 && (used > 0 || self.queued);
+        self.decision(verdict, if rises { self.time_to_free(permits) } else { 0 })
+    }
+
+    #[inline(always)]
+    fn decision(&self, verdict: Verdict, reset: u64) -> Decision {
+        let Self { now, queued, .. } = *self;
         let unspent = Decision::unspent(self.rate().limit, self.ask.policy.mode());
-        Decision { used: self.meter.used(), now: self.now, verdict, queued: self.queued, ..unspent }
+        Decision { used: self.meter.used(), now, reset, verdict, queued, ..unspent }
     }
 }

@@ -2,16 +2,16 @@
 
 use alloc::vec::Vec;
 use core::fmt;
+use core::time::Duration;
 
 use super::batch::Batch;
 use super::encoding::{decode, encode};
 use super::error::StoreError;
 use crate::algorithm::counter::{Counter, Queue};
 use crate::algorithm::{Meter, bucket::Bucket, fixed::Fixed, sliding::Sliding};
-use crate::divisor::Divisor;
-use crate::policy::rate::{Algorithm, MAX_LIMIT, MAX_WINDOW, Rate};
+use crate::policy::rate::{Algorithm, MAX_LIMIT, Rate};
 use crate::state::decisions::Decisions;
-use crate::state::step::{Partition, with_meter};
+use crate::state::step::{Partition, stored_rate, with_meter};
 use crate::time::Timestamp;
 use crate::word::Word;
 
@@ -40,8 +40,8 @@ const ALGORITHMS: [Algorithm; 4] =
 pub struct State {
     counter: Counter,
     expiry: Word,
-    /// The algorithm and window that give the counter its meaning. `None` until it is written.
-    shape: Option<(Algorithm, u64)>,
+    /// Its algorithm and window give the counter its meaning. `None` until it is written.
+    shape: Option<Rate>,
     changed: bool,
 }
 
@@ -61,20 +61,14 @@ impl State {
             Ok(stack) => stack,
             Err(error) => return Ok(Decisions::blank(0, Some(*error))),
         };
-        let shapes = || {
-            stack
-                .limits()
-                .iter()
-                .map(|limit| (limit.policy().algorithm(), limit.policy().rate.window.get()))
+        let rates = || stack.limits().iter().map(|limit| &limit.policy().rate);
+        let differs = |(state, rate): (&Self, &Rate)| {
+            state.shape.is_some_and(|own| (own.algorithm, own.window) != (rate.algorithm, rate.window))
         };
         if states.len() != stack.limits().len() {
             return Err(StoreError::Unreadable("the step takes one state for each name"));
         }
-        if states
-            .iter()
-            .zip(shapes())
-            .any(|(state, shape)| state.shape.is_some_and(|own| own != shape))
-        {
+        if states.iter().zip(rates()).any(differs) {
             return Err(StoreError::Unreadable("it belongs to another algorithm or window"));
         }
         let now = now.as_nanos();
@@ -85,9 +79,9 @@ impl State {
                 .map(|state: &Self| Partition { counter: &state.counter, expiry: &state.expiry })
         };
         let decisions = stack.run(partition, now);
-        for ((state, before), shape) in states.iter_mut().zip(&before).zip(shapes()) {
+        for ((state, before), rate) in states.iter_mut().zip(&before).zip(rates()) {
             state.changed = state.counter != *before;
-            state.shape = state.shape.or(state.changed.then_some(shape));
+            state.shape = state.shape.or(state.changed.then_some(*rate));
         }
         Ok(decisions)
     }
@@ -121,15 +115,14 @@ impl State {
     /// At most 235 bytes, in [the stored format](crate::guide::format).
     #[must_use]
     pub fn to_bytes(&self) -> Vec<u8> {
-        let Some((algorithm, window)) = self.shape else { return encode([].into_iter()) };
+        let Some(shape) = self.shape else { return encode([].into_iter()) };
         let counter = &self.counter;
-        let (head, pace) = (counter.head.get(), counter.pace.get());
-        let rate = stored_rate(algorithm, window, pace);
-        let own = with_meter!(algorithm, M => M::read(counter, &rate, head).export());
-        let kind = algorithm as u64 + 4 * u64::from(counter.queue.get());
-        let busy_for = self.expiry.get().saturating_sub(head);
-        let common =
-            [kind, window, pace, counter.life.get().into(), head, busy_for, counter.waiting.get()];
+        let (head, refill) = (counter.head.get(), counter.refill.get());
+        let own = with_meter!(shape.algorithm, M => {
+ M::read(counter, &stored_rate::<M<'_>>(counter, &shape), head).export() });
+        let kind = shape.algorithm as u64 + 4 * u64::from(counter.queue.get());
+        let (life, busy_for) = (counter.life.get().into(), self.expiry.get().saturating_sub(head));
+        let common = [kind, shape.window.get(), refill, life, head, busy_for, counter.waiting.get()];
         encode(common.into_iter().chain(own))
     }
 
@@ -146,37 +139,30 @@ impl State {
     }
 
     fn import(numbers: &[u64]) -> Option<Self> {
-        let (&[kind, window, pace, life, head, busy_for, waiting], own) =
-            numbers.split_first_chunk()?;
+        let (&[kind, window, refill, life, head, busy_for, waiting], own) = numbers.split_first_chunk()?;
         let (algorithm, queue) = (ALGORITHMS[(kind % 4) as usize], u8::try_from(kind / 4).ok()?);
-        if queue > Queue::MIXED || !(1..=MAX_WINDOW).contains(&window) || waiting > MAX_LIMIT {
+        if queue > Queue::MIXED || waiting > MAX_LIMIT {
             return None;
         }
-        let state = Self { shape: Some((algorithm, window)), ..Self::default() };
+        let rate = Rate::new(algorithm, refill, refill, Duration::from_nanos(window)).ok()?;
+        let state = Self { shape: Some(rate), ..Self::default() };
         let counter = &state.counter;
         counter.life.set(life.try_into().ok()?);
         counter.queue.set(queue);
         counter.head.set(head);
-        counter.pace.set(pace);
+        counter.refill.set(refill);
         counter.waiting.set(waiting);
         let expiry = head.checked_add(busy_for)?;
         state.expiry.set(expiry);
-        let rate = stored_rate(algorithm, window, pace);
         with_meter!(algorithm, M => {
-            M::import(counter, window, own)?;
-            // Permits are taken under some pace, are all back by the expiry, and lie in this window.
-            let out_at = |time| M::read(counter, &rate, time).used() > 0;
-            let sound = (pace > 0 || !out_at(head)) && (expiry == u64::MAX || !out_at(expiry));
-            (sound && M::read(counter, &rate, head).export() == own).then_some(())?;
+            M::import(counter, &rate, own)?;
+            let read = |time| M::read(counter, &rate, time);
+            let unused_is_empty = !counter.is_unused() || (read(head).used() == 0 && queue == Queue::NONE);
+            let back_by_expiry = expiry == u64::MAX || read(expiry).used() == 0;
+            (unused_is_empty && back_by_expiry && read(head).export() == own).then_some(())?;
         });
         Some(state)
     }
-}
-
-/// As much of a rate as reading a counter needs.
-fn stored_rate(algorithm: Algorithm, window: u64, pace: u64) -> Rate {
-    let (window, pace) = (Divisor::new(window), Divisor::new(pace));
-    Rate { algorithm, limit: 0, refill: 0, window, pace, run_length: 0 }
 }
 
 impl Clone for State {

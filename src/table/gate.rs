@@ -67,7 +67,7 @@ impl<'t, A: Access> Gate<'t, A> {
 
     fn promote(&self, entry: usize, digest: Digest, now: u64) -> Option<usize> {
         let table = self.table;
-        let (index, mut to) = self.idle_slot(self.emptier(digest, now)?, now)?;
+        let (index, mut to) = self.room(digest, now)?;
         let mut from = table.try_hold::<A>(table.main_slots() + entry, digest)?;
         self.rename(index, &mut to, digest);
         to.copy_from(from.partition());
@@ -81,7 +81,7 @@ impl<'t, A: Access> Gate<'t, A> {
     #[inline]
     pub(crate) fn claim(&self, digest: Digest, now: u64) -> Held<'t, A> {
         let misses = &self.table.ledger.misses;
-        let room = self.emptier(digest, now).and_then(|bucket| self.idle_slot(bucket, now));
+        let room = self.room(digest, now);
         let room =
             room.or_else(|| (misses.get() < GIVE_UP).then(|| self.make_room(digest, now))?);
         let held = if let Some((index, mut held)) = room {
@@ -103,15 +103,11 @@ impl<'t, A: Access> Gate<'t, A> {
         life.get()
     }
 
-    /// The digest's bucket with more idle slots, if either has one.
+    /// An idle slot for a digest, in its first bucket if possible, where lookups find it soonest.
     #[inline]
-    fn emptier(&self, digest: Digest, now: u64) -> Option<usize> {
-        let buckets = self.table.buckets(digest);
-        let [first, second] = buckets.map(|bucket| {
-            let expiries = &self.table.expiries[bucket * WAYS..][..WAYS];
-            expiries.iter().filter(|expiry| is_idle(expiry, now)).count()
-        });
-        (first + second > 0).then_some(buckets[usize::from(second > first)])
+    fn room(&self, digest: Digest, now: u64) -> Option<(usize, Held<'t, A>)> {
+        let [first, second] = self.table.buckets(digest);
+        self.idle_slot(first, now).or_else(|| self.idle_slot(second, now))
     }
 
     #[inline]

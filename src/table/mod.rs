@@ -13,13 +13,11 @@ mod overflow;
 pub(crate) mod slot;
 
 use alloc::boxed::Box;
-use core::hint::select_unpredictable as select;
 
 use self::access::{Access, HELD};
 use self::gate::Ledger;
 use self::overflow::Overflow;
 use self::slot::{Digest, Held, Slot};
-use crate::divisor::scale;
 use crate::stats::Stats;
 use crate::word::Word;
 
@@ -76,23 +74,27 @@ impl Table {
     #[inline(always)]
     fn buckets(&self, digest: Digest) -> [usize; 2] {
         // The tag has the low 8 bits, and each choice has 28.
-        [digest.0, digest.0 << 28].map(|bits| scale(bits, self.tags.len() as u64) as usize)
+        let choices = [digest.0 >> 36, digest.0 >> 8 & 0xfff_ffff];
+        choices.map(|bits| ((bits * self.tags.len() as u64) >> 28) as usize)
     }
 
     /// The slot in a bucket that holds this partition, or a locked one that may.
     #[inline(always)]
     pub(crate) fn find(&self, digest: Digest) -> Option<usize> {
         let [first, second] = self.buckets(digest);
+        match self.find_in(first, digest) {
+            None => self.find_in(second, digest),
+            found => found,
+        }
+    }
+
+    #[inline(always)]
+    fn find_in(&self, bucket: usize, digest: Digest) -> Option<usize> {
         // The top bit of each byte that equals the tag, and rarely of the byte above one.
-        let matches = |bucket: usize| {
-            let difference = self.tags[bucket].get() ^ (u64::from(digest.0 as u8) * LOW_BITS);
-            difference.wrapping_sub(LOW_BITS) & !difference & LOW_BITS << 7
-        };
-        // Both buckets in one word, since a branch between them would mispredict half the time.
-        let mut candidates = matches(first) >> 7 | matches(second) >> 6;
+        let difference = self.tags[bucket].get() ^ (u64::from(digest.0 as u8) * LOW_BITS);
+        let mut candidates = difference.wrapping_sub(LOW_BITS) & !difference & LOW_BITS << 7;
         while candidates != 0 {
-            let bit = candidates.trailing_zeros() as usize;
-            let index = select(bit & 1 == 0, first, second) * WAYS + bit / 8;
+            let index = bucket * WAYS + candidates.trailing_zeros() as usize / 8;
             let lock = self.slots[index].lock.get();
             if lock == digest.0 || lock == HELD {
                 return Some(index);

@@ -18,12 +18,7 @@ pub(crate) struct Digest(pub(super) u64);
 impl Digest {
     #[inline(always)]
     pub(crate) fn new(hash: u64) -> Self {
-        Self(hash + u64::from(hash as u8 == 0))
-    }
-
-    #[inline(always)]
-    pub(crate) fn get(self) -> u64 {
-        self.0
+        Self(hash | u64::from(hash as u8 == 0))
     }
 }
 
