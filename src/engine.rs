@@ -220,9 +220,7 @@ impl Engine {
         };
         let decisions = stack.run(partition, now);
         for (scratch, limit) in new.iter().zip(limits) {
-            if let Some(scratch) =
-                scratch.as_ref().filter(|scratch| !scratch.counter.is_unused())
-            {
+            if let Some(scratch) = scratch.as_ref().filter(|scratch| !scratch.counter.is_unused()) {
                 gate.claim(digest_of(limit), now).copy_from(scratch.partition());
             }
         }
@@ -234,4 +232,3 @@ impl Engine {
 fn digest_of(limit: &Limit<'_>) -> Digest {
     Digest::new(limit.partition as u64)
 }
-

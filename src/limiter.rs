@@ -138,13 +138,7 @@ impl Limiter {
     }
 
     #[inline(never)]
-    fn acquire_many(
-        &mut self,
-        hash: u64,
-        policy: &Policy,
-        cost: u64,
-        now: Timestamp,
-    ) -> Decision {
+    fn acquire_many(&mut self, hash: u64, policy: &Policy, cost: u64, now: Timestamp) -> Decision {
         self.engine.decide(now, hash, Ask::new(policy, Operation::Acquire, cost))
     }
 

@@ -17,7 +17,7 @@ use crate::word::Word;
 /// Places in `Counter::words`: the sum of the runs' counts, when the newest run stops taking
 /// permits, and the runs. The newest comes first, then the sealed ones from the oldest on, so
 /// that the two which most decisions need are at fixed places near the lock. While no run is
-/// sealed, the oldest's place holds a copy of the newest.
+/// sealed, the oldest's place holds the newest's times.
 const TOTAL: usize = 0;
 const CLOSES: usize = 1;
 const NEWEST: usize = 2;
@@ -70,7 +70,8 @@ impl Run {
     /// Takes permits from the front. Taking them from the back would return a later one early.
     fn shorten(&mut self, permits: u64, rate: &Rate) {
         self.count -= permits;
-        self.anchor = self.anchor.saturating_add(permits.saturating_mul(rate.pace.get())).min(self.last);
+        self.anchor =
+            self.anchor.saturating_add(permits.saturating_mul(rate.pace.get())).min(self.last);
     }
 }
 
@@ -138,18 +139,19 @@ impl<'a> Meter<'a> for Sliding<'a> {
         let horizon = at.saturating_sub(rate.window.get() - 1);
         let (mut used, mut gone) = (counter.words[TOTAL].get(), 0);
         let mut front = &places(counter)[1];
-        let mut last = front[1].get();
-        while last < horizon {
-            if places(counter)[0][1].get() < horizon {
-                return Self { counter, rate, at, used: 0, gone: RUNS, back: 0, oldest: at };
-            }
+        let oldest = front[0].get();
+        if oldest >= horizon {
+            return Self { counter, rate, at, used, gone, back: 0, oldest };
+        }
+        if places(counter)[0][1].get() < horizon {
+            return Self { counter, rate, at, used: 0, gone: RUNS, back: 0, oldest: at };
+        }
+        while front[1].get() < horizon {
             (used, gone) = (used - front[2].get(), gone + 1);
             front = place(counter, gone);
-            last = front[1].get();
         }
-        // Without a branch, since whether a permit is back cannot be predicted.
-        let (anchor, spare) = (front[0].get(), rate.pace.get() - 1);
-        let from = anchor.max(horizon);
+        let Run { anchor, last, .. } = Run::load(front);
+        let (from, spare) = (anchor.max(horizon), rate.pace.get() - 1);
         let (back, rest) = rate.pace.div_rem(from - anchor + spare);
         let oldest = from + (spare - rest).min(last - from);
         Self { counter, rate, at, used: used - back, gone, back, oldest }
@@ -185,12 +187,14 @@ impl<'a> Meter<'a> for Sliding<'a> {
             run.count = 0;
         }
         let anchor = run.anchor.max(at.saturating_sub(run.count.saturating_mul(rate.pace.get())));
-        let (run, alone) = (Run { anchor, last: at, count: run.count + cost }, counter.sealed.get() == 0);
-        run.save(newest);
-        run.save(&places(counter)[usize::from(alone)]);
+        Run { anchor, last: at, count: run.count + cost }.save(newest);
+        let (front, alone) = (&places(counter)[1], counter.sealed.get() == 0);
+        let Run { last, count, .. } = Run::load(front);
         self.oldest = select(alone, anchor, self.oldest);
+        let count = count - core::mem::take(&mut self.back);
+        Run { anchor: self.oldest, last: select(alone, at, last), count }.save(front);
         self.used += cost;
-        counter.words[TOTAL].set(self.used + self.back);
+        counter.words[TOTAL].set(self.used);
         at.saturating_add(rate.window.get())
     }
 
@@ -231,7 +235,10 @@ impl<'a> Meter<'a> for Sliding<'a> {
         let runs = self.runs();
         let open_for = self.counter.words[CLOSES].get().saturating_sub(self.at);
         let numbers = |run: &Run| [run.count, self.at - run.last, run.last - run.anchor];
-        [open_for].into_iter().chain(runs.iter().filter(|run| run.count > 0).flat_map(numbers)).collect()
+        [open_for]
+            .into_iter()
+            .chain(runs.iter().filter(|run| run.count > 0).flat_map(numbers))
+            .collect()
     }
 
     fn import(counter: &Counter, rate: &Rate, numbers: &[u64]) -> Option<()> {

@@ -3,7 +3,6 @@
 //! A message is a fixed layout of word pairs. NH (Black, Halevi, Krawczyk, Krovetz and Rogaway)
 //! sums one product per pair, and two messages reach the same 128-bit sum with probability at
 //! most 2^-64. Multiply-shift (Dietzfelbinger and others) cuts that to 64 bits and adds 2^-63.
-//! A last bijection breaks up the lattices that counters would form, and adds nothing.
 
 use super::sip::{Sip, halves};
 use crate::divisor::product;
@@ -48,8 +47,7 @@ impl Hasher {
     /// Turns the sum of a message's terms into its digest.
     #[inline]
     pub(crate) fn finish(&self, sum: u128) -> u64 {
-        let [_, high] = halves(sum.wrapping_mul(self.multiplier));
-        (high ^ high >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+        halves(sum.wrapping_mul(self.multiplier))[1]
     }
 }
 
@@ -71,7 +69,8 @@ impl Lane {
             ..8 => self.pair(pack(bytes)),
             // Most keys. Four reads that overlap as needed, since a branch on length mispredicts.
             8..=32 => {
-                let word = |at: usize| bytes[at..].first_chunk().map_or(0, |w| u64::from_le_bytes(*w));
+                let word =
+                    |at: usize| bytes[at..].first_chunk().map_or(0, |w| u64::from_le_bytes(*w));
                 let end = bytes.len() - 8;
                 let front = self.pair([word(0), word(end.min(8))]);
                 front.wrapping_add(term(self.body[1], [word(end.min(16)), word(end)]))
@@ -94,8 +93,11 @@ impl Lane {
 }
 
 #[inline]
-fn term(key: Pair, pair: Pair) -> u128 {
-    product(key[0].wrapping_add(pair[0]), key[1].wrapping_add(pair[1]))
+fn term(key: Pair, [a, b]: Pair) -> u128 {
+    // One to one, so the bound holds. With each word in both factors the hash is quadratic in it,
+    // and counters do not form the lattices that would crowd some buckets.
+    let both = a.wrapping_add(b);
+    product(key[0].wrapping_add(both), key[1].wrapping_add(both).wrapping_add(b))
 }
 
 /// Up to 16 bytes as a pair, by reads that may overlap. Equal lengths never give equal pairs.

@@ -51,10 +51,11 @@ impl<'a> Ask<'a> {
         Self { policy, cost, receipt: None, operation, may_queue: true, exempt: false }
     }
 
-    /// A copy for a call that is out of line, so that the original can stay in registers.
+    /// A tracked request, rebuilt for a call that is out of line. Passing the original would keep
+    /// it in memory, and hide its constants from the inlined step.
     #[inline(always)]
     pub(crate) fn spilled(&self) -> Self {
-        Self { ..*self }
+        Self { exempt: false, ..*self }
     }
 
     #[inline]

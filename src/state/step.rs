@@ -82,7 +82,10 @@ pub(crate) fn step_any(
 #[inline(always)]
 pub(crate) fn stored_rate<'a, M: Meter<'a>>(counter: &Counter, rate: &Rate) -> Rate {
     let same = counter.is_unused() || counter.refill.get() == rate.stamp;
-    Rate { pace: if same { rate.pace } else { M::earlier_pace(rate, counter.refill.get()) }, ..*rate }
+    Rate {
+        pace: if same { rate.pace } else { M::earlier_pace(rate, counter.refill.get()) },
+        ..*rate
+    }
 }
 
 /// Books the slot that is `wait` away, if the queue has room.
@@ -124,7 +127,13 @@ struct Step<'a, M> {
 impl<'a, M: Meter<'a>> Step<'a, M> {
     /// Reads the partition as it will stand at `earliest`, or at its head if that is later.
     #[inline(always)]
-    fn new(partition: Partition<'a>, ask: Ask<'a>, stored: &'a Rate, now: u64, earliest: u64) -> Self {
+    fn new(
+        partition: Partition<'a>,
+        ask: Ask<'a>,
+        stored: &'a Rate,
+        now: u64,
+        earliest: u64,
+    ) -> Self {
         let counter = partition.counter;
         let head = counter.head.get();
         let at = earliest.max(head);

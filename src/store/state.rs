@@ -63,7 +63,9 @@ impl State {
         };
         let rates = || stack.limits().iter().map(|limit| &limit.policy().rate);
         let differs = |(state, rate): (&Self, &Rate)| {
-            state.shape.is_some_and(|own| (own.algorithm, own.window) != (rate.algorithm, rate.window))
+            state
+                .shape
+                .is_some_and(|own| (own.algorithm, own.window) != (rate.algorithm, rate.window))
         };
         if states.len() != stack.limits().len() {
             return Err(StoreError::Unreadable("the step takes one state for each name"));
@@ -122,7 +124,8 @@ impl State {
  M::read(counter, &stored_rate::<M<'_>>(counter, &shape), head).export() });
         let kind = shape.algorithm as u64 + 4 * u64::from(counter.queue.get());
         let (life, busy_for) = (counter.life.get().into(), self.expiry.get().saturating_sub(head));
-        let common = [kind, shape.window.get(), refill, life, head, busy_for, counter.waiting.get()];
+        let common =
+            [kind, shape.window.get(), refill, life, head, busy_for, counter.waiting.get()];
         encode(common.into_iter().chain(own))
     }
 
@@ -139,7 +142,8 @@ impl State {
     }
 
     fn import(numbers: &[u64]) -> Option<Self> {
-        let (&[kind, window, refill, life, head, busy_for, waiting], own) = numbers.split_first_chunk()?;
+        let (&[kind, window, refill, life, head, busy_for, waiting], own) =
+            numbers.split_first_chunk()?;
         let (algorithm, queue) = (ALGORITHMS[(kind % 4) as usize], u8::try_from(kind / 4).ok()?);
         if queue > Queue::MIXED || waiting > MAX_LIMIT {
             return None;

@@ -106,8 +106,13 @@ impl<'t, A: Access> Gate<'t, A> {
     /// An idle slot for a digest, in its first bucket if possible, where lookups find it soonest.
     #[inline]
     fn room(&self, digest: Digest, now: u64) -> Option<(usize, Held<'t, A>)> {
-        let [first, second] = self.table.buckets(digest);
-        self.idle_slot(first, now).or_else(|| self.idle_slot(second, now))
+        let [home, other] = self.table.homes(digest);
+        if is_idle(&self.table.expiries[home], now)
+            && let Some(held) = self.try_idle(home, now)
+        {
+            return Some((home, held));
+        }
+        self.idle_slot(home / WAYS, now).or_else(|| self.idle_slot(other / WAYS, now))
     }
 
     #[inline]

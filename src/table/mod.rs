@@ -71,21 +71,38 @@ impl Table {
         self.tags.len() * WAYS
     }
 
+    /// The slot that a partition prefers in each of its two buckets.
     #[inline(always)]
-    fn buckets(&self, digest: Digest) -> [usize; 2] {
+    fn homes(&self, digest: Digest) -> [usize; 2] {
         // The tag has the low 8 bits, and each choice has 28.
         let choices = [digest.0 >> 36, digest.0 >> 8 & 0xfff_ffff];
-        choices.map(|bits| ((bits * self.tags.len() as u64) >> 28) as usize)
+        choices.map(|bits| ((bits * self.main_slots() as u64) >> 28) as usize)
+    }
+
+    #[inline(always)]
+    fn buckets(&self, digest: Digest) -> [usize; 2] {
+        self.homes(digest).map(|home| home / WAYS)
     }
 
     /// The slot in a bucket that holds this partition, or a locked one that may.
     #[inline(always)]
     pub(crate) fn find(&self, digest: Digest) -> Option<usize> {
-        let [first, second] = self.buckets(digest);
-        match self.find_in(first, digest) {
-            None => self.find_in(second, digest),
+        let [home, other] = self.homes(digest);
+        // Most are at home, and then the processor can fetch the slot without waiting for the tags.
+        let tag = (self.tags[home / WAYS].get() >> (home % WAYS * 8)) as u8;
+        if tag == digest.0 as u8 && self.may_hold(home, digest) {
+            return Some(home);
+        }
+        match self.find_in(home / WAYS, digest) {
+            None => self.find_in(other / WAYS, digest),
             found => found,
         }
+    }
+
+    #[inline(always)]
+    fn may_hold(&self, index: usize, digest: Digest) -> bool {
+        let lock = self.slots[index].lock.get();
+        lock == digest.0 || lock == HELD
     }
 
     #[inline(always)]
@@ -95,8 +112,7 @@ impl Table {
         let mut candidates = difference.wrapping_sub(LOW_BITS) & !difference & LOW_BITS << 7;
         while candidates != 0 {
             let index = bucket * WAYS + candidates.trailing_zeros() as usize / 8;
-            let lock = self.slots[index].lock.get();
-            if lock == digest.0 || lock == HELD {
+            if self.may_hold(index, digest) {
                 return Some(index);
             }
             candidates &= candidates - 1;

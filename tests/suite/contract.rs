@@ -48,13 +48,23 @@ fn ops(limit: u64, window: u64, extras: [bool; 5]) -> impl Strategy<Value = Op> 
 }
 
 fn scripts(algorithm: Algorithm) -> impl Strategy<Value = Script> {
-    (limits(), limits(), windows(), any::<[bool; 5]>()).prop_flat_map(move |(limit, refill, window, extras)| {
-        let queue = prop_oneof![Just(0), 0..=(3 * limit + 2).min(MAX)];
-        let start = prop_oneof![Just(0), 0..=u64::MAX / 2, u64::MAX - 4 * window..=u64::MAX];
-        (queue, start, vec(ops(limit, window, extras), 1..120)).prop_map(move |(queue, start, ops)| {
-            Script { algorithm, limit, refill: refill.max(1), window, queue, start, ops }
-        })
-    })
+    (limits(), limits(), windows(), any::<[bool; 5]>()).prop_flat_map(
+        move |(limit, refill, window, extras)| {
+            let queue = prop_oneof![Just(0), 0..=(3 * limit + 2).min(MAX)];
+            let start = prop_oneof![Just(0), 0..=u64::MAX / 2, u64::MAX - 4 * window..=u64::MAX];
+            (queue, start, vec(ops(limit, window, extras), 1..120)).prop_map(
+                move |(queue, start, ops)| Script {
+                    algorithm,
+                    limit,
+                    refill: refill.max(1),
+                    window,
+                    queue,
+                    start,
+                    ops,
+                },
+            )
+        },
+    )
 }
 
 proptest! {
@@ -108,13 +118,16 @@ proptest! {
 fn steady_and_poisson_traffic_get_nearly_what_an_exact_log_admits() {
     const WINDOW: u64 = 60_000_000_000;
     for limit in [5, 6, 8, 13, 32, 100] {
-        for (load, poisson) in [0.9, 1.0, 1.12, 1.5, 4.0].into_iter().flat_map(|l| [(l, false), (l, true)]) {
+        for (load, poisson) in
+            [0.9, 1.0, 1.12, 1.5, 4.0].into_iter().flat_map(|l| [(l, false), (l, true)])
+        {
             let (mut limiter, mut random) = (limiter(), Random(limit));
             let (mut log, mut now, mut ours, mut exact) = (VecDeque::new(), 0, 0, 0);
             while now < 200 * WINDOW {
                 let gap = if poisson { -random.fraction().ln() } else { 1.0 };
                 now += (gap * WINDOW as f64 / limit as f64 / load) as u64;
-                let decision = limiter.acquire(0, &Policy::per_minute(limit), Timestamp::from_nanos(now));
+                let decision =
+                    limiter.acquire(0, &Policy::per_minute(limit), Timestamp::from_nanos(now));
                 ours += u64::from(decision.is_allowed());
                 log.retain(|&time| time + WINDOW > now);
                 if (log.len() as u64) < limit {

@@ -34,7 +34,15 @@ impl MemoryStore {
         let mut states = Vec::new();
         for name in batch.names() {
             let state = stored.get(&name).map(|bytes| State::from_bytes(bytes)).transpose()?;
-            states.push(state.filter(|s| !self.expires || s.expires_at() > now || s.expires_at().as_nanos() == u64::MAX).unwrap_or_default());
+            states.push(
+                state
+                    .filter(|s| {
+                        !self.expires
+                            || s.expires_at() > now
+                            || s.expires_at().as_nanos() == u64::MAX
+                    })
+                    .unwrap_or_default(),
+            );
         }
         let decisions = State::step(&mut states, &batch, now)?;
         for (name, state) in batch.names().zip(states).filter(|(_, state)| state.is_changed()) {

@@ -78,7 +78,8 @@ impl Script {
             stretched: false,
             goes_back,
             // Rounding each booking up to a nanosecond makes a bucket count its queue high.
-            plain: !goes_back && (self.algorithm != Algorithm::Bucket || self.window.is_multiple_of(self.refill)),
+            plain: !goes_back
+                && (self.algorithm != Algorithm::Bucket || self.window.is_multiple_of(self.refill)),
             reset: 0,
         };
         for &op in &self.ops {
@@ -88,10 +89,14 @@ impl Script {
                 Op::Record(cost) => run.record(cost),
                 Op::Refund(index) => run.refund(index),
                 Op::Reset => run.reset(),
-                Op::Limit(limit) => (run.policy, run.stretched, run.plain) = (self.policy(limit), true, false),
+                Op::Limit(limit) => {
+                    (run.policy, run.stretched, run.plain) = (self.policy(limit), true, false)
+                }
                 Op::Forward(span) => run.now = run.now.saturating_add(span),
                 Op::Back(span) => run.now = run.now.saturating_sub(span),
-                Op::ToReset(early) => run.now = run.now.saturating_add(run.reset.saturating_sub(early)),
+                Op::ToReset(early) => {
+                    run.now = run.now.saturating_add(run.reset.saturating_sub(early))
+                }
             }
             run.clock.set(Timestamp::from_nanos(run.now));
             let standing = run.peek(1, run.now);
@@ -136,7 +141,8 @@ impl Run {
 
     fn peek(&mut self, cost: u64, now: u64) -> Decision {
         let request = Request::new("key", &self.policy).with_cost(cost);
-        self.owner.acquire_all(&[request.with_operation(Operation::Peek)], Timestamp::from_nanos(now))[0]
+        self.owner
+            .acquire_all(&[request.with_operation(Operation::Peek)], Timestamp::from_nanos(now))[0]
     }
 
     fn apply(&mut self, operation: Operation, cost: u64) -> (Decision, Vec<Charge>) {
@@ -162,7 +168,12 @@ impl Run {
 
     fn admit(&mut self, at: u64, cost: u64, booked: bool) {
         let window_start = window_start(&self.log, &self.policy, at.into());
-        self.log.push(Admission { at: at.into(), cost: cost.into(), window_start, refunded: false });
+        self.log.push(Admission {
+            at: at.into(),
+            cost: cost.into(),
+            window_start,
+            refunded: false,
+        });
         (self.head, self.booked) = (at, booked);
     }
 
@@ -185,7 +196,8 @@ impl Run {
             }
             _ => {
                 assert_eq!((decision, charges.len()), (before, 0), "D4");
-                let slot = decision.retry_after().and_then(|wait| self.now.checked_add(nanos(wait)));
+                let slot =
+                    decision.retry_after().and_then(|wait| self.now.checked_add(nanos(wait)));
                 if slot.is_some_and(|slot| slot < u64::MAX) && self.plain && self.exact() {
                     assert!(!fits_queue, "the queue had room");
                 }
@@ -228,17 +240,17 @@ impl Run {
         for store in self.stores.iter().rev() {
             ready(charges.pop().unwrap().refund_to(&**store)).unwrap();
         }
-        let before = self.peek(0, self.now);
-        // A refund that credits moves the partition's time, which a look from the epoch shows.
-        let from_epoch = self.peek(0, 0);
+        // Any credit shortens the time until the whole limit fits, or moves the partition's time.
+        let look = |run: &mut Self| [run.now, 0].map(|now| run.peek(run.policy.limit(), now));
+        let before = look(self);
         self.owner.refund(charges.pop().unwrap(), Timestamp::from_nanos(self.now));
         let Some(place) = place else {
-            return assert_eq!(self.peek(0, self.now), before, "a reset voids its charges");
+            return assert_eq!(look(self), before, "a reset voids its charges");
         };
         let (entry, at, window) = (self.log[place], self.at(), self.policy.window().as_nanos());
         let credited = match self.policy.algorithm() {
             Algorithm::Sliding => at < entry.at + window,
-            Algorithm::Bucket => self.peek(0, 0) != from_epoch || self.peek(0, self.now) != before,
+            Algorithm::Bucket => look(self) != before,
             _ => entry.window_start == window_start(&self.log, &self.policy, at),
         };
         if credited {
@@ -273,7 +285,10 @@ impl Run {
         assert!((least..=most).contains(&decision.used().into()), "{decision:?} {least} {most}");
 
         let (limit, remaining) = (self.policy.limit(), decision.remaining());
-        assert_eq!(remaining, if self.queued() { 0 } else { limit.saturating_sub(decision.used()) });
+        assert_eq!(
+            remaining,
+            if self.queued() { 0 } else { limit.saturating_sub(decision.used()) }
+        );
         assert!(self.peek(remaining, self.now).is_allowed(), "D1");
         assert!(!self.peek(remaining + 1, self.now).is_allowed(), "D1");
         if remaining == limit {
