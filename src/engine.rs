@@ -121,10 +121,22 @@ impl Engine {
         operation: Option<Operation>,
     ) -> Decisions {
         // Most stacks are short, and setting up room for eight would double their time.
-        match requests.len() {
-            ..=2 => self.decide_up_to::<D, 2>(driver, requests, operation),
+        match requests {
+            [only] if operation.is_none() && only.operation() == Operation::Acquire => {
+                let mut decisions = Decisions::blank(1, None);
+                decisions.each[0] = self.decide_one(driver, &only.key, only.ask);
+                decisions
+            }
+            [] | [_] | [_, _] => self.decide_up_to::<D, 2>(driver, requests, operation),
             _ => self.decide_up_to::<D, MAX_STACK>(driver, requests, operation),
         }
+    }
+
+    /// Any operation on one limit.
+    #[inline(never)]
+    pub(crate) fn decide_one<D: Driver>(&self, driver: D, key: &Key<'_>, ask: Ask<'_>) -> Decision {
+        let hash = ask.receipt.map_or_else(|| self.hash(key, ask.policy), |r| r.partition as u64);
+        self.decide(driver, hash, ask)
     }
 
     pub(crate) fn charge<D: Driver>(
@@ -138,8 +150,9 @@ impl Engine {
     }
 
     pub(crate) fn refund<D: Driver>(&self, driver: D, charge: Charge) {
-        for receipt in charge.receipts {
-            let _ = self.decide(driver, receipt.partition as u64, Request::refund(&receipt).ask);
+        for receipt in &charge.receipts {
+            let request = Request::refund(receipt);
+            let _ = self.decide_one(driver, &request.key, request.ask);
         }
     }
 
@@ -151,10 +164,10 @@ impl Engine {
         operation: Option<Operation>,
     ) -> Decisions {
         let name = |request: &Request<'_>| self.hash(&request.key, request.policy()).into();
-        let stack = match Stack::<N>::new(requests, operation, name) {
-            Ok(stack) => stack,
-            Err(error) => return Decisions::blank(0, Some(error)),
-        };
+        let mut stack = Stack::<N>::new(requests);
+        if let Err(error) = stack.fill(operation, name) {
+            return Decisions::blank(0, Some(error));
+        }
         let mut tries = 0;
         loop {
             let mut slots = [None; N];
@@ -165,7 +178,8 @@ impl Engine {
                 }
             }
             let now = driver.now();
-            if let Some(held) = self.try_hold_all::<D::Access, N>(&stack, slots) {
+            let mut held = [const { None }; N];
+            if self.try_hold_all::<D::Access, N>(&stack, &slots, &mut held) {
                 return stack.run(|place| held[place].as_ref().map(Held::partition), now);
             }
             D::Access::pause(&mut tries);
@@ -174,18 +188,21 @@ impl Engine {
 
     /// All or none, so that nobody waits while holding a slot and no order of limits can deadlock.
     #[inline(always)]
-    fn try_hold_all<A: Access, const N: usize>(
-        &self,
+    fn try_hold_all<'t, A: Access, const N: usize>(
+        &'t self,
         stack: &Stack<'_, N>,
-        slots: [Option<usize>; N],
-    ) -> Option<[Option<Held<'_, A>>; N]> {
-        let mut held = [const { None }; N];
-        for ((held, slot), limit) in held.iter_mut().zip(slots).zip(stack.limits()) {
-            if let Some(index) = slot {
-                *held = Some(self.table.try_hold(index, digest_of(limit))?);
+        slots: &[Option<usize>; N],
+        held: &mut [Option<Held<'t, A>>; N],
+    ) -> bool {
+        for (place, limit) in stack.limits().iter().enumerate() {
+            let Some(index) = slots[place] else { continue };
+            held[place] = self.table.try_hold(index, digest_of(limit));
+            if held[place].is_none() {
+                held.fill_with(|| None);
+                return false;
             }
         }
-        Some(held)
+        true
     }
 
     /// A stack with a partition that is in no bucket. New ones get a slot only if they are
@@ -198,13 +215,11 @@ impl Engine {
     ) -> Decisions {
         let gate = Gate::<D::Access>::enter(&self.table);
         let (now, limits, mut tries) = (driver.now(), stack.limits(), 0);
-        let held = loop {
-            let slots = from_fn(|place| gate.find(digest_of(limits.get(place)?), now));
-            match self.try_hold_all::<D::Access, N>(stack, slots) {
-                Some(held) => break held,
-                None => D::Access::pause(&mut tries),
-            }
-        };
+        let mut held = [const { None }; N];
+        let find = |place| gate.find(digest_of(limits.get(place)?), now);
+        while !self.try_hold_all::<D::Access, N>(stack, &from_fn(find), &mut held) {
+            D::Access::pause(&mut tries);
+        }
         let new: [Option<Scratch>; N] = from_fn(|place| {
             (place < limits.len() && held[place].is_none()).then(|| {
                 let scratch = Scratch::default();

@@ -91,7 +91,7 @@ impl Limiter {
         policy: &Policy,
         now: Timestamp,
     ) -> Decision {
-        self.decide(&key.into(), Ask::new(policy, Operation::Peek, 1), now)
+        self.engine.decide_one(now, &key.into(), Ask::new(policy, Operation::Peek, 1))
     }
 
     /// Counts work already done. It is never refused and may overdraw: later requests then wait
@@ -103,12 +103,12 @@ impl Limiter {
         cost: u64,
         now: Timestamp,
     ) -> Decision {
-        self.decide(&key.into(), Ask::new(policy, Operation::Record, cost), now)
+        self.engine.decide_one(now, &key.into(), Ask::new(policy, Operation::Record, cost))
     }
 
     /// Forgets a key's usage and queue under one policy.
     pub fn reset<'k>(&mut self, key: impl Into<Key<'k>>, policy: &Policy, now: Timestamp) {
-        let _ = self.decide(&key.into(), Ask::new(policy, Operation::Reset, 0), now);
+        let _ = self.engine.decide_one(now, &key.into(), Ask::new(policy, Operation::Reset, 0));
     }
 
     /// As [`acquire_all`](Self::acquire_all), with a [`Charge`] if anything was spent or booked.
@@ -140,10 +140,6 @@ impl Limiter {
     #[inline(never)]
     fn acquire_many(&mut self, hash: u64, policy: &Policy, cost: u64, now: Timestamp) -> Decision {
         self.engine.decide(now, hash, Ask::new(policy, Operation::Acquire, cost))
-    }
-
-    fn decide(&mut self, key: &Key<'_>, ask: Ask<'_>, now: Timestamp) -> Decision {
-        self.engine.decide(now, self.engine.hash(key, ask.policy), ask)
     }
 }
 

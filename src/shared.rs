@@ -78,17 +78,17 @@ impl SharedLimiter {
 
     /// Answers as [`acquire`](Self::acquire) would, but spends nothing.
     pub fn peek<'k>(&self, key: impl Into<Key<'k>>, policy: &Policy) -> Decision {
-        self.decide_one(&key.into(), Ask::new(policy, Operation::Peek, 1))
+        self.engine.decide_one(self, &key.into(), Ask::new(policy, Operation::Peek, 1))
     }
 
     /// Counts work already done: see [`Limiter::record`](crate::Limiter::record).
     pub fn record<'k>(&self, key: impl Into<Key<'k>>, policy: &Policy, cost: u64) -> Decision {
-        self.decide_one(&key.into(), Ask::new(policy, Operation::Record, cost))
+        self.engine.decide_one(self, &key.into(), Ask::new(policy, Operation::Record, cost))
     }
 
     /// Forgets a key's usage and queue under one policy.
     pub fn reset<'k>(&self, key: impl Into<Key<'k>>, policy: &Policy) {
-        let _ = self.decide_one(&key.into(), Ask::new(policy, Operation::Reset, 0));
+        let _ = self.engine.decide_one(self, &key.into(), Ask::new(policy, Operation::Reset, 0));
     }
 
     /// As [`acquire_all`](Self::acquire_all), with a [`Charge`] if anything was spent or booked.
@@ -116,10 +116,6 @@ impl SharedLimiter {
     #[inline(never)]
     fn acquire_many(&self, hash: u64, policy: &Policy, cost: u64) -> Decision {
         self.engine.decide(self, hash, Ask::new(policy, Operation::Acquire, cost))
-    }
-
-    fn decide_one(&self, key: &Key<'_>, ask: Ask<'_>) -> Decision {
-        self.engine.decide(self, self.engine.hash(key, ask.policy), ask)
     }
 }
 

@@ -19,26 +19,43 @@ use crate::keyword::trim;
 /// ```
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Network {
-    first: IpAddr,
+    first: Bits,
     /// How many low bits vary.
     host_bits: u8,
 }
 
-impl Network {
-    /// Whether the address is in the network.
+/// An address as a number, which compares several times faster than an `IpAddr`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Bits {
+    ipv6: bool,
+    value: u128,
+}
+
+impl Bits {
     #[inline]
-    #[must_use]
-    pub fn contains(&self, address: IpAddr) -> bool {
-        self.masked(address.to_canonical()) == self.first
+    fn new(address: IpAddr) -> Self {
+        match address.to_canonical() {
+            IpAddr::V4(v4) => Self { ipv6: false, value: v4.to_bits().into() },
+            IpAddr::V6(v6) => Self { ipv6: true, value: v6.to_bits() },
+        }
     }
 
     #[inline]
-    fn masked(&self, address: IpAddr) -> IpAddr {
-        let mask = u128::MAX.checked_shl(self.host_bits.into()).unwrap_or(0);
-        match address {
-            IpAddr::V4(v4) => Ipv4Addr::from_bits(v4.to_bits() & mask as u32).into(),
-            IpAddr::V6(v6) => Ipv6Addr::from_bits(v6.to_bits() & mask).into(),
-        }
+    fn masked(self, host_bits: u8) -> Self {
+        Self { value: self.value & u128::MAX.checked_shl(host_bits.into()).unwrap_or(0), ..self }
+    }
+}
+
+impl Network {
+    /// Whether the address is in the network.
+    #[must_use]
+    pub fn contains(&self, address: IpAddr) -> bool {
+        self.holds(Bits::new(address))
+    }
+
+    #[inline]
+    fn holds(&self, address: Bits) -> bool {
+        address.masked(self.host_bits) == self.first
     }
 }
 
@@ -49,7 +66,7 @@ fn width(address: IpAddr) -> u8 {
 /// The network of that one address.
 impl From<IpAddr> for Network {
     fn from(address: IpAddr) -> Self {
-        Self { first: address.to_canonical(), host_bits: 0 }
+        Self { first: Bits::new(address), host_bits: 0 }
     }
 }
 
@@ -72,21 +89,25 @@ impl FromStr for Network {
         };
         let host_bits =
             host_bits.ok_or_else(|| error("a prefix is 0 to 32, or 0 to 128 for IPv6"))?;
-        let network = Self { first: address, host_bits };
-        if network.masked(address) != address {
+        let network = Self { first: Bits::new(address), host_bits };
+        if !network.contains(address) || host_bits > width(address.to_canonical()) {
             return Err(error(
                 "it has bits set after the prefix, so it could mean the host or its network",
             ));
         }
-        Ok(Self { first: address.to_canonical(), host_bits })
+        Ok(network)
     }
 }
 
 impl fmt::Display for Network {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let first: IpAddr = match self.first {
+            Bits { ipv6: false, value } => Ipv4Addr::from_bits(value as u32).into(),
+            Bits { ipv6: true, value } => Ipv6Addr::from_bits(value).into(),
+        };
         match self.host_bits {
-            0 => write!(f, "{}", self.first),
-            bits => write!(f, "{}/{}", self.first, width(self.first) - bits),
+            0 => write!(f, "{first}"),
+            bits => write!(f, "{first}/{}", width(first) - bits),
         }
     }
 }
@@ -97,22 +118,26 @@ impl fmt::Debug for Network {
     }
 }
 
-/// Sorted and without overlap, so that a cloud's thousands of ranges cost a binary search.
+/// The IPv4 networks, then the IPv6 ones. Each list is sorted and without overlap, so that a
+/// cloud's thousands of ranges cost a binary search.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Networks(Vec<Network>);
+pub(super) struct Networks([Vec<Network>; 2]);
 
 impl Networks {
     pub(super) fn extend(&mut self, networks: impl IntoIterator<Item = Network>) {
-        self.0.extend(networks);
-        self.0.sort_by_key(|network| (network.first, u8::MAX - network.host_bits));
-        self.0.dedup_by(|inner, outer| outer.contains(inner.first));
+        networks.into_iter().for_each(|network| self.0[usize::from(network.first.ipv6)].push(network));
+        for family in &mut self.0 {
+            family.sort_by_key(|network| (network.first, u8::MAX - network.host_bits));
+            family.dedup_by(|inner, outer| outer.holds(inner.first));
+        }
     }
 
     #[inline]
     pub(super) fn contains(&self, address: IpAddr) -> bool {
-        let address = address.to_canonical();
-        let after = self.0.partition_point(|network| network.first <= address);
-        self.0[..after].last().is_some_and(|network| network.contains(address))
+        let address = Bits::new(address);
+        let family = &self.0[usize::from(address.ipv6)];
+        let after = family.partition_point(|network| network.first.value <= address.value);
+        family[..after].last().is_some_and(|network| network.holds(address))
     }
 }
 

@@ -4,7 +4,7 @@ use core::cmp::Reverse;
 use core::fmt;
 
 use super::dialect::Dialect;
-use super::report::{MAX_LIMITS, Report, seconds};
+use super::report::{Limit, MAX_LIMITS, Report, seconds};
 use super::text::{MAX_QUOTED, Named, Text};
 use crate::decision::Verdict;
 
@@ -114,16 +114,21 @@ impl Report<'_> {
         names: [&'static str; 3],
         unix: bool,
     ) {
-        let nearest = self.limits().min_by_key(|limit| {
-            let decision = limit.decision;
-            let (rank, remaining) = match decision.verdict {
-                Verdict::Refuse => (0, 0),
-                Verdict::Retry => (1, 0),
-                Verdict::Allow | Verdict::Wait => (2, decision.remaining()),
+        let distance = |Limit { decision, .. }: &Limit<'_>| {
+            let room = match decision.verdict {
+                Verdict::Refuse => 0,
+                Verdict::Retry => 1,
+                Verdict::Allow | Verdict::Wait => 2 + decision.remaining(),
             };
-            (rank, remaining, Reverse(decision.reset))
-        });
-        let Some(limit) = nearest else { return };
+            (room, Reverse(decision.reset))
+        };
+        let mut limits = self.limits();
+        let Some(mut limit) = limits.next() else { return };
+        for other in limits {
+            if distance(&other) < distance(&limit) {
+                limit = other;
+            }
+        }
         let decision = limit.decision;
         fields.add(names[0], text.number(decision.limit()));
         fields.add(names[1], text.number(decision.remaining()));

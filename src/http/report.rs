@@ -74,12 +74,22 @@ impl<'a> Report<'a> {
         self
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn limits(&self) -> impl Iterator<Item = Limit<'a>> {
-        let stack = self.requests.iter().zip(self.decisions);
-        let stack = stack.map(|(request, decision)| Limit::rate(request.policy(), decision));
-        let all = stack.chain(self.singles.iter().flatten().copied());
-        all.filter(|limit| limit.decision.mode == Mode::Enforce)
+        // One plain loop: a chain of adapters made the headers twice as slow.
+        let (stacked, mut next) = (self.requests.len().min(self.decisions.len()), 0);
+        core::iter::from_fn(move || {
+            loop {
+                let limit = match next < stacked {
+                    true => Some(Limit::rate(self.requests[next].policy(), &self.decisions[next])),
+                    false => *self.singles.get(next - stacked)?,
+                };
+                next += 1;
+                if let Some(limit) = limit.filter(|limit| limit.decision.mode == Mode::Enforce) {
+                    return Some(limit);
+                }
+            }
+        })
     }
 
     /// Whole seconds until every limit passes, on a refusal that waiting can cure.

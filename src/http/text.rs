@@ -35,12 +35,12 @@ impl<'a> Text<'a> {
     /// A quoted string, which for printable ASCII is the same in a structured field and in JSON.
     pub(super) fn name(&mut self, named: &Named<'_>) -> &mut Self {
         self.push(b"\"");
-        for &byte in named.limit.label.public_name() {
-            if matches!(byte, b'"' | b'\\') {
-                self.push(b"\\");
-            }
-            self.push(&[byte]);
+        let mut name = named.limit.label.public_name();
+        while let Some(at) = name.iter().position(|byte| matches!(byte, b'"' | b'\\')) {
+            self.push(&name[..at]).push(&[b'\\', name[at]]);
+            name = &name[at + 1..];
         }
+        self.push(name);
         if named.repeat > 1 {
             self.push(&named.suffix());
         }

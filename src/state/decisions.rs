@@ -51,7 +51,7 @@ impl Decisions {
 
     #[inline]
     pub(crate) const fn blank(length: usize, error: Option<StackError>) -> Self {
-        Self { each: [Decision::unspent(0, Mode::Off); MAX_STACK], length, error, charge: None }
+        Self { each: [Decision::unspent(0, Mode::Enforce); MAX_STACK], length, error, charge: None }
     }
 
     /// What to do with the request: refuse it if any limit does, or else wait if one says so.

@@ -35,55 +35,60 @@ pub(crate) struct Stack<'a, const N: usize> {
 }
 
 impl<'a, const N: usize> Stack<'a, N> {
+    /// A stack that `fill` has yet to read. It is filled in place, because moving it is slow.
+    #[inline(always)]
+    pub(crate) fn new(requests: &'a [Request<'a>]) -> Self {
+        let filler = Ask::new(const { &Policy::per_second(0) }, Operation::Peek, 0);
+        Self { requests, limits: [Limit { partition: 0, ask: filler }; N], length: 0, places: [0; N] }
+    }
+
     /// `name` gives a request's partition. `operation` replaces the requests' own, if it is given.
     #[inline(always)]
-    pub(crate) fn new(
-        requests: &'a [Request<'a>],
+    pub(crate) fn fill(
+        &mut self,
         operation: Option<Operation>,
         name: impl Fn(&Request<'_>) -> u128,
-    ) -> Result<Self, StackError> {
-        if requests.len() > N {
+    ) -> Result<(), StackError> {
+        if self.requests.len() > N {
             return Err(StackError::TooManyLimits);
         }
-        let filler = Ask::new(const { &Policy::per_second(0) }, Operation::Peek, 0);
-        let limits = [Limit { partition: 0, ask: filler }; N];
-        let mut stack = Self { requests, limits, length: 0, places: [N as u8; N] };
-        for (index, request) in requests.iter().enumerate() {
+        for (index, request) in self.requests.iter().enumerate() {
+            let mut place = N;
             if request.ask.is_tracked() {
                 let partition = request.ask.receipt.map_or_else(|| name(request), |r| r.partition);
-                let ask =
-                    Ask { operation: operation.unwrap_or(request.ask.operation), ..request.ask };
-                stack.places[index] = stack.add(Limit { partition, ask })? as u8;
+                let operation = operation.unwrap_or(request.ask.operation);
+                place = self.add(partition, Ask { operation, may_queue: true, ..request.ask.spilled() })?;
             }
+            self.places[index] = place as u8;
         }
         // A request runs at one time, so only one limit can choose it.
         let mut queue_taken = false;
-        for Limit { ask, .. } in &mut stack.limits[..stack.length] {
+        for Limit { ask, .. } in &mut self.limits[..self.length] {
             if ask.policy.queue > 0 && ask.policy.mode() == Mode::Enforce {
                 ask.may_queue = !queue_taken;
                 queue_taken = true;
             }
         }
-        Ok(stack)
+        Ok(())
     }
 
     #[inline(always)]
-    fn add(&mut self, new: Limit<'a>) -> Result<usize, StackError> {
-        let Some(place) = self.limits().iter().position(|old| old.partition == new.partition)
+    fn add(&mut self, partition: u128, ask: Ask<'a>) -> Result<usize, StackError> {
+        let Some(place) = self.limits().iter().position(|old| old.partition == partition)
         else {
-            self.limits[self.length] = new;
+            self.limits[self.length] = Limit { partition, ask };
             self.length += 1;
             return Ok(self.length - 1);
         };
         let old = &mut self.limits[place].ask;
-        if old.operation != new.ask.operation {
+        if old.operation != ask.operation {
             return Err(StackError::MixedOperations);
         }
         let size = |policy: &Policy| (policy.limit(), policy.refill());
-        if size(new.ask.policy) < size(old.policy) {
-            old.policy = new.ask.policy;
+        if size(ask.policy) < size(old.policy) {
+            old.policy = ask.policy;
         }
-        old.cost = old.cost.max(new.ask.cost);
+        old.cost = old.cost.max(ask.cost);
         Ok(place)
     }
 
@@ -94,32 +99,27 @@ impl<'a, const N: usize> Stack<'a, N> {
 
     /// Steps every limit, on the partition that `partition` gives for its place in `limits`.
     #[inline(always)]
-    pub(crate) fn run<'p>(
-        &self,
-        partition: impl Fn(usize) -> Option<Partition<'p>>,
-        now: u64,
-    ) -> Decisions {
+    pub(crate) fn run<'p>(&self, partition: impl Fn(usize) -> Option<Partition<'p>>, now: u64) -> Decisions {
         let partitions: &[_; N] = &core::array::from_fn(partition);
-        let mut each = [Decision::unspent(0, Mode::Off); N];
-        let passed = visit(self.limits(), partitions, &mut each, now, true);
-        let mut decisions = self.answer(|place| each[place]);
+        let mut decisions = Decisions::blank(self.requests.len(), None);
+        let passed = Walk { limits: self.limits(), partitions, now }.visit(0, &mut decisions.each, true);
         if passed && self.limits().iter().any(|limit| limit.ask.operation == Operation::Charge) {
-            decisions.charge = self.charge(partitions, &each);
+            decisions.charge = self.charge(partitions, &decisions.each);
+        }
+        if self.length < self.requests.len() {
+            self.spread(&mut decisions);
         }
         decisions
     }
 
-    /// Gives each request the decision of its limit.
-    #[inline(always)]
-    pub(crate) fn answer(&self, decision: impl Fn(usize) -> Decision) -> Decisions {
-        let mut decisions = Decisions::blank(self.requests.len(), None);
-        for ((request, &place), each) in
-            self.requests.iter().zip(&self.places).zip(&mut decisions.each)
-        {
-            let place = usize::from(place);
-            *each = if place < N { decision(place) } else { Decision::untracked(request.policy()) };
+    /// Turns one decision for each limit into one for each request.
+    pub(crate) fn spread(&self, decisions: &mut Decisions) {
+        // From the last, since no request comes before its limit's place.
+        for (index, request) in self.requests.iter().enumerate().rev() {
+            let own = decisions.each[..N].get(usize::from(self.places[index])).copied();
+            decisions.each[index] = own.unwrap_or(Decision::untracked(request.policy()));
         }
-        decisions
+        decisions.length = self.requests.len();
     }
 
     fn charge(&self, partitions: &[Option<Partition<'_>>], each: &[Decision]) -> Option<Charge> {
@@ -139,25 +139,28 @@ impl<'a, const N: usize> Stack<'a, N> {
     }
 }
 
-/// Judges each limit on the way down, and spends on the way back up if all of them passed.
-fn visit(
-    limits: &[Limit<'_>],
-    partitions: &[Option<Partition<'_>>],
-    decisions: &mut [Decision],
+struct Walk<'a> {
+    limits: &'a [Limit<'a>],
+    partitions: &'a [Option<Partition<'a>>],
     now: u64,
-    mut passed: bool,
-) -> bool {
-    let ([limit, limits @ ..], [Some(partition), partitions @ ..], [decision, decisions @ ..]) =
-        (limits, partitions, decisions)
-    else {
-        return passed;
-    };
-    *decision = step(*partition, limit.ask, now, |passes| {
-        passed &= passes || limit.ask.policy.mode() == Mode::Observe;
-        if !limits.is_empty() {
-            passed = visit(limits, partitions, decisions, now, passed);
-        }
+}
+
+impl Walk<'_> {
+    /// Judges each limit on the way down, and spends on the way back up if all of them passed.
+    fn visit(&self, place: usize, decisions: &mut [Decision], mut passed: bool) -> bool {
+        let (Some(limit), Some(&Some(partition)), [decision, rest @ ..]) =
+            (self.limits.get(place), self.partitions.get(place), decisions)
+        else {
+            return passed;
+        };
+        let observed = limit.ask.policy.mode() == Mode::Observe;
+        *decision = step(partition, limit.ask.spilled(), self.now, |passes| {
+            passed &= passes || observed;
+            if place + 1 < self.limits.len() {
+                passed = self.visit(place + 1, rest, passed);
+            }
+            passed
+        });
         passed
-    });
-    passed
+    }
 }

@@ -22,7 +22,8 @@ impl<'a> Batch<'a> {
     /// Names the requests' partitions.
     #[must_use]
     pub fn new(requests: &'a [Request<'a>], secret: &Secret) -> Self {
-        Self { stack: Stack::new(requests, None, |request| secret.name(request)) }
+        let mut stack = Stack::new(requests);
+        Self { stack: stack.fill(None, |request| secret.name(request)).map(|()| stack) }
     }
 
     pub(super) fn limits(&self) -> &[Limit<'a>] {
@@ -44,7 +45,11 @@ impl<'a> Batch<'a> {
             Decision { used, now, reset, verdict: Verdict::Retry, ..unspent }
         };
         match &self.stack {
-            Ok(stack) => stack.answer(|place| refusal(&stack.limits()[place])),
+            Ok(stack) => {
+                let mut decisions = stack.limits().iter().map(refusal).collect();
+                stack.spread(&mut decisions);
+                decisions
+            }
             Err(error) => Decisions::blank(0, Some(*error)),
         }
     }

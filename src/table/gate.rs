@@ -9,7 +9,8 @@ use crate::divisor::scale;
 use crate::word::{Word, Word32};
 
 const OPEN: u64 = 1;
-/// After this many newcomers in a row found no room, the table is full and moving is no use.
+/// After this many newcomers in a row found no room, the table is full, and a longer search for
+/// room is no use.
 const GIVE_UP: u32 = 4;
 /// Odd, so that lives repeat only after 2^32 insertions, and far from what resets add.
 const LIFE_STEP: u32 = 0x9e37_79b9;
@@ -81,16 +82,15 @@ impl<'t, A: Access> Gate<'t, A> {
     #[inline]
     pub(crate) fn claim(&self, digest: Digest, now: u64) -> Held<'t, A> {
         let misses = &self.table.ledger.misses;
-        let room = self.room(digest, now);
-        let room =
-            room.or_else(|| (misses.get() < GIVE_UP).then(|| self.make_room(digest, now))?);
+        let flooded = misses.get() >= GIVE_UP;
+        let room = self.room(digest, now).or_else(|| (!flooded).then(|| self.make_room(digest, now))?);
         let held = if let Some((index, mut held)) = room {
             misses.set(0);
             self.rename(index, &mut held, digest);
             held
         } else {
             misses.set(misses.get().saturating_add(1));
-            self.overflow_slot(digest, now)
+            self.overflow_slot(digest, now, flooded)
         };
         held.partition().counter.restart(self.new_life());
         held
@@ -98,9 +98,9 @@ impl<'t, A: Access> Gate<'t, A> {
 
     #[inline]
     pub(crate) fn new_life(&self) -> u32 {
-        let life = &self.table.ledger.life;
-        life.set(life.get().wrapping_add(LIFE_STEP));
-        life.get()
+        let life = self.table.ledger.life.get().wrapping_add(LIFE_STEP);
+        self.table.ledger.life.set(life);
+        life
     }
 
     /// An idle slot for a digest, in its first bucket if possible, where lookups find it soonest.
@@ -127,7 +127,7 @@ impl<'t, A: Access> Gate<'t, A> {
     }
 
     /// The first slot of a run of `WAYS` that is idle and can be locked.
-    #[inline]
+    #[inline(always)]
     fn first_idle(&self, start: usize, now: u64) -> Option<(usize, Held<'t, A>)> {
         let expiries = self.table.expiries[start..][..WAYS].iter().rev();
         let mut idle =
@@ -172,11 +172,12 @@ impl<'t, A: Access> Gate<'t, A> {
 
     /// An idle overflow slot if one turns up, or else the one seen longest ago.
     #[inline]
-    fn overflow_slot(&self, digest: Digest, now: u64) -> Held<'t, A> {
+    fn overflow_slot(&self, digest: Digest, now: u64, flooded: bool) -> Held<'t, A> {
         let (table, mut tries) = (self.table, 0);
         let (base, overflow) = (table.main_slots(), &table.overflow);
         let start = base + scale(digest.0 << 16, (overflow.len() - WAYS + 1) as u64) as usize;
-        let (index, mut held) = self.first_idle(start, now).unwrap_or_else(|| {
+        let idle = if flooded { None } else { self.first_idle(start, now) };
+        let (index, mut held) = idle.unwrap_or_else(|| {
             let index = base + overflow.oldest();
             // Never one of our own: those were just seen, and the area is larger than a stack.
             loop {

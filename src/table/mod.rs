@@ -52,7 +52,7 @@ fn is_idle(expiry: &Word, now: u64) -> bool {
 }
 
 impl Table {
-    /// For each unit of capacity, 11/9 slots of 185 bytes and 1/8 overflow slot of 212: 253 bytes.
+    /// For each unit of capacity, 11/9 slots of 185 bytes and 1/8 overflow slot of 224: 254 bytes.
     pub(crate) fn new(capacity: usize, first_life: u32) -> Self {
         let buckets = (capacity * 11).div_ceil(9 * WAYS) + 1;
         let spare = (capacity / 8).max(MIN_OVERFLOW);

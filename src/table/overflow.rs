@@ -10,7 +10,7 @@ use crate::divisor::scale;
 use crate::word::{Word, Word32};
 
 /// Chains per entry. Most are then empty, which keeps their branches predictable.
-const CHAINS: usize = 2;
+const CHAINS: usize = 4;
 
 #[derive(Default)]
 struct Entry {
