@@ -8,7 +8,7 @@ pub(crate) fn trim(text: &str) -> &str {
 /// Whether two keywords match, apart from letter case and word separators.
 pub(crate) fn matches(typed: &str, keyword: &str) -> bool {
     fn letters(text: &str) -> impl Iterator<Item = u8> {
-        text.bytes().filter(|byte| !b"-_ ".contains(byte)).map(|byte| byte.to_ascii_lowercase())
+        text.bytes().filter(|byte| !b"-_ \t".contains(byte)).map(|byte| byte.to_ascii_lowercase())
     }
     // Longer than any keyword, however it is spaced.
     typed.len() <= 64 && letters(typed).eq(letters(keyword))

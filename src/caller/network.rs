@@ -125,7 +125,9 @@ pub(super) struct Networks([Vec<Network>; 2]);
 
 impl Networks {
     pub(super) fn extend(&mut self, networks: impl IntoIterator<Item = Network>) {
-        networks.into_iter().for_each(|network| self.0[usize::from(network.first.ipv6)].push(network));
+        networks
+            .into_iter()
+            .for_each(|network| self.0[usize::from(network.first.ipv6)].push(network));
         for family in &mut self.0 {
             family.sort_by_key(|network| (network.first, u8::MAX - network.host_bits));
             family.dedup_by(|inner, outer| outer.holds(inner.first));

@@ -39,7 +39,12 @@ impl<'a, const N: usize> Stack<'a, N> {
     #[inline(always)]
     pub(crate) fn new(requests: &'a [Request<'a>]) -> Self {
         let filler = Ask::new(const { &Policy::per_second(0) }, Operation::Peek, 0);
-        Self { requests, limits: [Limit { partition: 0, ask: filler }; N], length: 0, places: [0; N] }
+        Self {
+            requests,
+            limits: [Limit { partition: 0, ask: filler }; N],
+            length: 0,
+            places: [0; N],
+        }
     }
 
     /// `name` gives a request's partition. `operation` replaces the requests' own, if it is given.
@@ -57,7 +62,8 @@ impl<'a, const N: usize> Stack<'a, N> {
             if request.ask.is_tracked() {
                 let partition = request.ask.receipt.map_or_else(|| name(request), |r| r.partition);
                 let operation = operation.unwrap_or(request.ask.operation);
-                place = self.add(partition, Ask { operation, may_queue: true, ..request.ask.spilled() })?;
+                place = self
+                    .add(partition, Ask { operation, may_queue: true, ..request.ask.spilled() })?;
             }
             self.places[index] = place as u8;
         }
@@ -74,8 +80,7 @@ impl<'a, const N: usize> Stack<'a, N> {
 
     #[inline(always)]
     fn add(&mut self, partition: u128, ask: Ask<'a>) -> Result<usize, StackError> {
-        let Some(place) = self.limits().iter().position(|old| old.partition == partition)
-        else {
+        let Some(place) = self.limits().iter().position(|old| old.partition == partition) else {
             self.limits[self.length] = Limit { partition, ask };
             self.length += 1;
             return Ok(self.length - 1);
@@ -99,10 +104,15 @@ impl<'a, const N: usize> Stack<'a, N> {
 
     /// Steps every limit, on the partition that `partition` gives for its place in `limits`.
     #[inline(always)]
-    pub(crate) fn run<'p>(&self, partition: impl Fn(usize) -> Option<Partition<'p>>, now: u64) -> Decisions {
+    pub(crate) fn run<'p>(
+        &self,
+        partition: impl Fn(usize) -> Option<Partition<'p>>,
+        now: u64,
+    ) -> Decisions {
         let partitions: &[_; N] = &core::array::from_fn(partition);
         let mut decisions = Decisions::blank(self.requests.len(), None);
-        let passed = Walk { limits: self.limits(), partitions, now }.visit(0, &mut decisions.each, true);
+        let passed =
+            Walk { limits: self.limits(), partitions, now }.visit(0, &mut decisions.each, true);
         if passed && self.limits().iter().any(|limit| limit.ask.operation == Operation::Charge) {
             decisions.charge = self.charge(partitions, &decisions.each);
         }

@@ -3,15 +3,14 @@
 use core::marker::PhantomData;
 
 use super::access::Access;
-use super::slot::{Digest, Held, VACANT};
+use super::slot::{Digest, Held};
 use super::{Table, WAYS, is_idle};
 use crate::divisor::scale;
 use crate::word::{Word, Word32};
 
 const OPEN: u64 = 1;
-/// After this many newcomers in a row found no room, the table is full, and a longer search for
-/// room is no use.
-const GIVE_UP: u32 = 4;
+/// When moving partitions finds no room, the table is full. This many newcomers then do without.
+const MAX_SKIPS: usize = 1024;
 /// Odd, so that lives repeat only after 2^32 insertions, and far from what resets add.
 const LIFE_STEP: u32 = 0x9e37_79b9;
 
@@ -22,8 +21,8 @@ pub(super) struct Ledger {
     lock: Word,
     pub(super) evictions: Word,
     life: Word32,
-    /// Newcomers in a row that found no room in the buckets.
-    misses: Word32,
+    /// How many more newcomers go to the overflow area without a search for room.
+    skips: Word32,
 }
 
 impl Ledger {
@@ -71,25 +70,24 @@ impl<'t, A: Access> Gate<'t, A> {
         let (index, mut to) = self.room(digest, now)?;
         let mut from = table.try_hold::<A>(table.main_slots() + entry, digest)?;
         self.rename(index, &mut to, digest);
-        to.copy_from(from.partition());
+        to.take_from(&mut from);
         table.overflow.remove(entry);
-        from.partition().expiry.set(0);
-        from.name = VACANT;
         Some(index)
     }
 
     /// An unused slot for a partition that `find` did not find.
     #[inline]
     pub(crate) fn claim(&self, digest: Digest, now: u64) -> Held<'t, A> {
-        let misses = &self.table.ledger.misses;
-        let flooded = misses.get() >= GIVE_UP;
-        let room = self.room(digest, now).or_else(|| (!flooded).then(|| self.make_room(digest, now))?);
+        let skips = &self.table.ledger.skips;
+        let flooded = skips.get() > 0;
+        let room =
+            self.room(digest, now).or_else(|| (!flooded).then(|| self.make_room(digest, now))?);
         let held = if let Some((index, mut held)) = room {
-            misses.set(0);
             self.rename(index, &mut held, digest);
             held
         } else {
-            misses.set(misses.get().saturating_add(1));
+            let most = self.table.overflow.len().min(MAX_SKIPS) as u32;
+            skips.set(skips.get().checked_sub(1).unwrap_or(most));
             self.overflow_slot(digest, now, flooded)
         };
         held.partition().counter.restart(self.new_life());
@@ -147,18 +145,27 @@ impl<'t, A: Access> Gate<'t, A> {
         self.first_idle(bucket * WAYS, now)
     }
 
-    /// Frees a slot in one of two full buckets, by moving a partition to its other bucket.
+    /// Frees a slot in one of two full buckets, by moving one partition or, failing that, two.
     fn make_room(&self, digest: Digest, now: u64) -> Option<(usize, Held<'t, A>)> {
+        let [first, second] = self.table.buckets(digest);
+        let tries = [(first, 1), (second, 1), (first, 2), (second, 2)];
+        tries.into_iter().find_map(|(bucket, moves)| self.vacate(bucket, moves, now))
+    }
+
+    /// Moves one of a bucket's partitions to its other bucket, and gives the slot that it left.
+    fn vacate(&self, bucket: usize, moves: u32, now: u64) -> Option<(usize, Held<'t, A>)> {
         let table = self.table;
-        let slots = table.buckets(digest).into_iter().flat_map(|b| b * WAYS..(b + 1) * WAYS);
-        slots.into_iter().find_map(|index| {
+        (bucket * WAYS..(bucket + 1) * WAYS).find_map(|index| {
             let tenant = Digest::new(table.slots[index].lock.get());
             let [first, second] = table.buckets(tenant);
-            let other = if first == index / WAYS { second } else { first };
-            let (target, mut to) = self.idle_slot(other, now)?;
-            let from = table.try_hold::<A>(index, tenant)?;
+            let other = if first == bucket { second } else { first };
+            let (target, mut to) = match moves {
+                1 => self.idle_slot(other, now)?,
+                _ => self.vacate(other, moves - 1, now)?,
+            };
+            let mut from = table.try_hold::<A>(index, tenant)?;
             self.rename(target, &mut to, tenant);
-            to.copy_from(from.partition());
+            to.take_from(&mut from);
             Some((index, from))
         })
     }

@@ -8,7 +8,7 @@ use crate::state::step::Partition;
 use crate::word::Word;
 
 /// The lock word of a slot that holds no partition.
-pub(super) const VACANT: u64 = 1 << 8;
+const VACANT: u64 = 1 << 8;
 
 /// A partition's 64-bit name in a table. Its low byte is its tag, and is never zero, which keeps
 /// `HELD`, `VACANT` and the empty tag apart from every digest.
@@ -68,6 +68,13 @@ impl<'t, A: Access> Held<'t, A> {
     pub(crate) fn copy_from(&self, other: Partition<'_>) {
         self.slot.counter.copy_from(other.counter);
         self.expiry.set(other.expiry.get());
+    }
+
+    /// Moves a partition here, and leaves its slot vacant.
+    pub(super) fn take_from(&self, other: &mut Self) {
+        self.copy_from(other.partition());
+        other.expiry.set(0);
+        other.name = VACANT;
     }
 }
 

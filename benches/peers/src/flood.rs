@@ -33,10 +33,13 @@ fn flood<'a, K, F: Fn(&K) -> bool + 'a>(keys: &'a [K], make: impl FnOnce(&Time) 
 /// Nanoseconds per call for `SharedLimiter` and rate-net.
 pub fn throughput<K: Kind>() -> [f64; 2] {
     let keys: Vec<K> = (0..(PER_ROUND * (ROUNDS + 1)) as u32).map(K::numbered).collect();
-    let scores = race(PER_ROUND, [
-        flood(&keys, |time| sides::shared(LIMIT, CAPACITY, Some(time))),
-        flood(&keys, |time| sides::rate_net(LIMIT, evicting(), time.clone())),
-    ]);
+    let scores = race(
+        PER_ROUND,
+        [
+            flood(&keys, |time| sides::shared(LIMIT, CAPACITY, Some(time))),
+            flood(&keys, |time| sides::rate_net(LIMIT, evicting(), time.clone())),
+        ],
+    );
     scores.map(|score| {
         assert_eq!(score.admitted, keys.len() as u64, "every newcomer is admitted");
         score.nanos

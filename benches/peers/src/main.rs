@@ -41,7 +41,10 @@ struct Table {
 impl Table {
     fn new(title: &'static str, columns: &'static [(&'static str, usize, usize)]) -> Self {
         let titles: String = columns.iter().map(|column| format!(" {} |", column.0)).collect();
-        println!("\n### {title}\n\n| Traffic | ns |{titles}\n|---|---|{}", "---|".repeat(columns.len()));
+        println!(
+            "\n### {title}\n\n| Traffic | ns |{titles}\n|---|---|{}",
+            "---|".repeat(columns.len())
+        );
         Self { title, columns, cells: Vec::new() }
     }
 
@@ -49,15 +52,20 @@ impl Table {
     fn row<const N: usize>(&mut self, name: &str, kinds: [[f64; N]; 3]) {
         let nanos = kinds.map(|times| format!("{:.0}", times[0])).join(" ");
         let ratios = |&(_, ours, peer): &(_, usize, usize)| {
-            format!(" {} |", kinds.map(|times| format!("{:.2}", times[peer] / times[ours])).join(" "))
+            format!(
+                " {} |",
+                kinds.map(|times| format!("{:.2}", times[peer] / times[ours])).join(" ")
+            )
         };
         println!("| {name} | {nanos} |{}", self.columns.iter().map(ratios).collect::<String>());
-        self.cells.extend(KINDS.iter().zip(kinds).map(|(kind, t)| (format!("{name}, {kind}"), t.into())));
+        self.cells
+            .extend(KINDS.iter().zip(kinds).map(|(kind, t)| (format!("{name}, {kind}"), t.into())));
     }
 
     fn summary(&self) -> String {
         let line = |&(column, ours, peer): &(_, usize, usize)| {
-            let ratios = || self.cells.iter().map(|(name, times)| (times[peer] / times[ours], name));
+            let ratios =
+                || self.cells.iter().map(|(name, times)| (times[peer] / times[ours], name));
             let (lowest, cell) = ratios().min_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
             let mean = mean(ratios().map(|ratio| ratio.0));
             format!("| {}: {column} | {mean:.2} | {lowest:.2} ({cell}) |\n", self.title)
@@ -68,7 +76,8 @@ impl Table {
 
 const FOUR_SIDES: &[(&str, usize, usize)] =
     &[("shared / governor", 0, 2), ("owner / governor", 1, 2), ("shared / rate-net", 0, 3)];
-const THREE_SIDES: &[(&str, usize, usize)] = &[("shared / governor", 0, 1), ("shared / rate-net", 0, 2)];
+const THREE_SIDES: &[(&str, usize, usize)] =
+    &[("shared / governor", 0, 1), ("shared / rate-net", 0, 2)];
 
 fn one_thread() -> String {
     let mut table = Table::new("One thread", FOUR_SIDES);
@@ -77,7 +86,10 @@ fn one_thread() -> String {
             for (load, allowed) in LOADS {
                 let traffic = Traffic::allowing(allowed, keys, skewed, limit);
                 let admitted = traffic.admitted(ROUNDS + 1);
-                table.row(&format!("{keys} {spread} {load}"), each_kind!(race::one_thread(&traffic, admitted)));
+                table.row(
+                    &format!("{keys} {spread} {load}"),
+                    each_kind!(race::one_thread(&traffic, admitted)),
+                );
             }
         }
     }
@@ -106,7 +118,8 @@ fn threads() -> String {
         }
     }
     let lowest = crowded.iter().copied().fold(f64::MAX, f64::min);
-    table.summary() + &format!("| Eight threads / two threads | {:.2} | {lowest:.2} |\n", mean(crowded))
+    table.summary()
+        + &format!("| Eight threads / two threads | {:.2} | {lowest:.2} |\n", mean(crowded))
 }
 
 fn real_clock() -> String {

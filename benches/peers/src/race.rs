@@ -53,7 +53,12 @@ where
     })
 }
 
-fn together<'a, K: Sync, F>(threads: usize, traffic: &'a Traffic, keys: &'a [K], make: impl FnOnce(&Time) -> F) -> Side<'a>
+fn together<'a, K: Sync, F>(
+    threads: usize,
+    traffic: &'a Traffic,
+    keys: &'a [K],
+    make: impl FnOnce(&Time) -> F,
+) -> Side<'a>
 where
     F: Fn(&K) -> bool + Sync + 'a,
 {
@@ -66,7 +71,8 @@ where
         };
         std::thread::scope(|scope| {
             let shares = traffic.calls.chunks(traffic.calls.len().div_ceil(threads));
-            let spawn = |share: &'a [u32]| scope.spawn(move || share.chunks(BATCH).map(batch).sum::<u64>());
+            let spawn =
+                |share: &'a [u32]| scope.spawn(move || share.chunks(BATCH).map(batch).sum::<u64>());
             let workers: Vec<_> = shares.map(spawn).collect();
             workers.into_iter().map(|worker| worker.join().unwrap()).sum()
         })
@@ -83,34 +89,62 @@ fn check(score: &Score, expected: u64, lowest: f64) -> f64 {
 /// Nanoseconds per call for `SharedLimiter`, `Limiter`, governor and rate-net.
 pub fn one_thread<K: Kind>(traffic: &Traffic, (by_log, by_bucket): (u64, u64)) -> [f64; 4] {
     let (keys, limit) = (&traffic.keys::<K>(), traffic.limit);
-    let [shared, owner, governor, rate_net] = race(traffic.calls.len(), [
-        alone(traffic, keys, |time| sides::shared(limit, keys.len(), Some(time))),
-        alone(traffic, keys, |time| sides::owner(limit, keys.len(), time)),
-        alone(traffic, keys, |time| sides::governor(limit, time.clone())),
-        alone(traffic, keys, |time| sides::rate_net(limit, Eviction::default(), time.clone())),
-    ]);
-    [check(&shared, by_log, 0.9), check(&owner, by_log, 0.9), check(&governor, by_bucket, 0.98), check(&rate_net, by_bucket, 0.95)]
+    let [shared, owner, governor, rate_net] = race(
+        traffic.calls.len(),
+        [
+            alone(traffic, keys, |time| sides::shared(limit, keys.len(), Some(time))),
+            alone(traffic, keys, |time| sides::owner(limit, keys.len(), time)),
+            alone(traffic, keys, |time| sides::governor(limit, time.clone())),
+            alone(traffic, keys, |time| sides::rate_net(limit, Eviction::default(), time.clone())),
+        ],
+    );
+    [
+        check(&shared, by_log, 0.9),
+        check(&owner, by_log, 0.9),
+        check(&governor, by_bucket, 0.98),
+        check(&rate_net, by_bucket, 0.95),
+    ]
 }
 
 /// Nanoseconds per call, over all threads, for `SharedLimiter`, governor and rate-net.
-pub fn threads<K: Kind>(threads: usize, traffic: &Traffic, (by_log, by_bucket): (u64, u64)) -> [f64; 3] {
+pub fn threads<K: Kind>(
+    threads: usize,
+    traffic: &Traffic,
+    (by_log, by_bucket): (u64, u64),
+) -> [f64; 3] {
     let (keys, limit) = (&traffic.keys::<K>(), traffic.limit);
-    let [shared, governor, rate_net] = race(traffic.calls.len(), [
-        together(threads, traffic, keys, |time| sides::shared(limit, keys.len(), Some(time))),
-        together(threads, traffic, keys, |time| sides::governor(limit, time.clone())),
-        together(threads, traffic, keys, |time| sides::rate_net(limit, Eviction::default(), time.clone())),
-    ]);
-    [check(&shared, by_log, 0.9), check(&governor, by_bucket, 0.95), check(&rate_net, by_bucket, 0.95)]
+    let [shared, governor, rate_net] = race(
+        traffic.calls.len(),
+        [
+            together(threads, traffic, keys, |time| sides::shared(limit, keys.len(), Some(time))),
+            together(threads, traffic, keys, |time| sides::governor(limit, time.clone())),
+            together(threads, traffic, keys, |time| {
+                sides::rate_net(limit, Eviction::default(), time.clone())
+            }),
+        ],
+    );
+    [
+        check(&shared, by_log, 0.9),
+        check(&governor, by_bucket, 0.95),
+        check(&rate_net, by_bucket, 0.95),
+    ]
 }
 
 /// The same three on real time, under a limit that either all calls fit or hardly any.
 pub fn real_clock<K: Kind>(traffic: &Traffic) -> [f64; 3] {
     let (keys, limit) = (&traffic.keys::<K>(), traffic.limit);
-    let scores = race(traffic.calls.len(), [
-        alone(traffic, keys, |_| sides::shared(limit, keys.len(), None)),
-        alone(traffic, keys, |_| sides::governor(limit, governor::clock::DefaultClock::default())),
-        alone(traffic, keys, |_| sides::rate_net(limit, Eviction::default(), clock_lib::SystemClock)),
-    ]);
+    let scores = race(
+        traffic.calls.len(),
+        [
+            alone(traffic, keys, |_| sides::shared(limit, keys.len(), None)),
+            alone(traffic, keys, |_| {
+                sides::governor(limit, governor::clock::DefaultClock::default())
+            }),
+            alone(traffic, keys, |_| {
+                sides::rate_net(limit, Eviction::default(), clock_lib::SystemClock)
+            }),
+        ],
+    );
     let calls = (traffic.calls.len() * (ROUNDS + 1)) as u64;
     scores.map(|score| check(&score, calls.min(u64::from(limit) * keys.len() as u64), 1.0))
 }

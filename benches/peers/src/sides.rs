@@ -78,7 +78,11 @@ fn consume(decision: Decision) -> bool {
 }
 
 /// With no `time`, each side runs on its default real clock.
-pub fn shared<K: Kind>(limit: u32, keys: usize, time: Option<&Time>) -> impl Fn(&K) -> bool + Sync + use<K> {
+pub fn shared<K: Kind>(
+    limit: u32,
+    keys: usize,
+    time: Option<&Time>,
+) -> impl Fn(&K) -> bool + Sync + use<K> {
     let policy = black_box(Policy::per_minute(limit.into()));
     let limiter = match time {
         Some(time) => SharedLimiter::with_clock(config(keys), time.clone()),
@@ -100,14 +104,22 @@ where
     let quota = governor::Quota::per_minute(NonZeroU32::new(black_box(limit)).unwrap());
     let limiter = governor::RateLimiter::dashmap_with_clock(quota, clock)
         .with_middleware::<StateInformationMiddleware>();
-    move |key| limiter.check_key(key).map(|state| black_box(state.remaining_burst_capacity())).is_ok()
+    move |key| {
+        limiter.check_key(key).map(|state| black_box(state.remaining_burst_capacity())).is_ok()
+    }
 }
 
 /// It reports remaining permits only through a second call, which it is spared here.
-pub fn rate_net<K: Kind, C>(limit: u32, eviction: rate_net::Eviction, clock: C) -> impl Fn(&K) -> bool + Sync
+pub fn rate_net<K: Kind, C>(
+    limit: u32,
+    eviction: rate_net::Eviction,
+    clock: C,
+) -> impl Fn(&K) -> bool + Sync
 where
     C: clock_lib::Clock + Clone,
 {
-    let limiter = rate_net::RateLimiter::per_minute(black_box(limit)).with_eviction(eviction).with_clock(clock);
+    let limiter = rate_net::RateLimiter::per_minute(black_box(limit))
+        .with_eviction(eviction)
+        .with_clock(clock);
     move |key| key.rate_net(&limiter)
 }

@@ -15,7 +15,6 @@ pub trait Kind: Clone + Eq + std::hash::Hash + Send + Sync + 'static {
 }
 
 impl Kind for u64 {
-
     fn numbered(number: u32) -> Self {
         Random(number.into()).bits()
     }
@@ -30,7 +29,6 @@ impl Kind for u64 {
 }
 
 impl Kind for IpAddr {
-
     /// One in four is IPv6, each in a /64 of its own.
     fn numbered(number: u32) -> Self {
         let bits = number.wrapping_mul(0x9e37_79b9);
@@ -50,7 +48,6 @@ impl Kind for IpAddr {
 }
 
 impl Kind for String {
-
     /// 10 to 28 bytes.
     fn numbered(number: u32) -> Self {
         let domain = ["@a.io", "@example.com", "@mail.example.org"][number as usize % 3];
@@ -87,7 +84,9 @@ impl Traffic {
     /// At the rate at which the limit leaves room for `allowed` of the calls.
     pub fn allowing(allowed: f64, keys: usize, skewed: bool, limit: u32) -> Self {
         let (shares, mut per_window) = (shares(keys, skewed), f64::from(limit));
-        let room = |calls: f64| shares.iter().map(|share| share.min(f64::from(limit) / calls)).sum::<f64>();
+        let room = |calls: f64| {
+            shares.iter().map(|share| share.min(f64::from(limit) / calls)).sum::<f64>()
+        };
         while room(per_window) > allowed {
             per_window *= 1.02;
         }

@@ -1,0 +1,128 @@
+//! Which keys are equal, and how the hash spreads those that are not.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use pacegate::{Config, Key, Limiter, Policy};
+
+use crate::common::{at, limiter};
+
+const ONE: Policy = Policy::per_minute(1);
+
+fn ip(text: &str) -> IpAddr {
+    text.parse().unwrap()
+}
+
+#[test]
+fn each_group_shares_one_count_and_no_two_groups_do() {
+    let socket = |text: &str| Key::from(text.parse::<SocketAddr>().unwrap());
+    let (text, bytes) = (String::from("42"), b"42".to_vec());
+    let (single, pair, other) = (Key::from("a"), Key::from(("a", "b")), Key::from(("b", "c")));
+    let groups: &[&[Key<'_>]] = &[
+        &[42_u8.into(), 42_u64.into(), 42_i32.into(), 42_usize.into(), 42_u128.into()],
+        &[0.into(), 0_u8.into()],
+        &["42".into(), (&text).into()],
+        &[b"42".into(), (&bytes).into(), bytes[..].into()],
+        &[Key::subject("42")],
+        &[Key::header(b"42")],
+        &[(-1_i8).into(), (-1_i64).into()],
+        &[u128::MAX.into()],
+        &[u64::MAX.into()],
+        &["".into()],
+        &[Ipv4Addr::from_bits(42).into()],
+        &[
+            socket("192.0.2.1:5000"),
+            socket("192.0.2.1:5001"),
+            ip("::ffff:192.0.2.1").into(),
+            ip("64:ff9b::c000:201").into(),
+        ],
+        &[ip("64:ff9b::192.0.2.2").into(), ip("192.0.2.2").into()],
+        &[ip("2001:db8::1").into(), ip("2001:db8::ffff:1:1:1").into()],
+        &[ip("2001:db8:0:1::").into()],
+        &[Ipv6Addr::LOCALHOST.into()],
+        &[ip("0.0.0.1").into()],
+        &[single, (&single).into()],
+        &[pair, (&pair).into(), (&single, "b").into()],
+        &[("b", "a").into()],
+        &[("ab", "").into()],
+        &[("a", b"b").into()],
+        &[("a", "b", "").into()],
+        &[("a", "b", "c").into()],
+        &[("a", "c", "b").into()],
+        &[(&pair, "c").into()],
+        &[(&other, "c").into()],
+        &[("a", &other).into()],
+    ];
+    let mut limiter = limiter();
+    for (group, keys) in groups.iter().enumerate() {
+        for (index, &key) in keys.iter().enumerate() {
+            assert_eq!(key, keys[0], "group {group}");
+            assert_eq!(
+                limiter.acquire(key, &ONE, at(0.0)).is_allowed(),
+                index == 0,
+                "group {group}"
+            );
+        }
+    }
+}
+
+#[test]
+fn every_byte_and_the_length_of_a_key_matter() {
+    let mut limiter = Limiter::new(Config::with_seed(5).capacity(30_000));
+    for length in (0..=70).chain([255, 256, 257, 272, 513, 1_030]) {
+        let zeros = vec![0_u8; length];
+        assert!(limiter.acquire(&zeros, &ONE, at(0.0)).is_allowed(), "{length}");
+        for (position, bit) in (0..length).flat_map(|position| [(position, 1), (position, 0x80)]) {
+            let mut key = zeros.clone();
+            key[position] = bit;
+            assert!(limiter.acquire(&key, &ONE, at(0.0)).is_allowed(), "{position} of {length}");
+            assert!(!limiter.acquire(&key, &ONE, at(0.0)).is_allowed());
+        }
+    }
+}
+
+/// The table has 22% more slots than its capacity, so keys that bunch up spill into overflow.
+#[test]
+fn structured_keys_spread_evenly() {
+    let shapes: [fn(&mut Limiter, u64) -> pacegate::Decision; 9] = [
+        |limiter, n| limiter.acquire(n, &ONE, at(0.0)),
+        |limiter, n| limiter.acquire(n << 32, &ONE, at(0.0)),
+        |limiter, n| limiter.acquire(n << 51, &ONE, at(0.0)),
+        |limiter, n| limiter.acquire(u128::from(n) << 115, &ONE, at(0.0)),
+        |limiter, n| {
+            limiter.acquire(Ipv6Addr::from_bits(0x2001 << 112 | u128::from(n) << 64), &ONE, at(0.0))
+        },
+        |limiter, n| {
+            limiter.acquire(&format!("customer-with-a-long-shared-prefix-{n}"), &ONE, at(0.0))
+        },
+        |limiter, n| limiter.acquire(&format!("user{n:04}"), &ONE, at(0.0)),
+        |limiter, n| {
+            limiter.acquire(
+                &[vec![n as u8 | 1], vec![0; n as usize / 256 * 2 + n as usize % 2]].concat(),
+                &ONE,
+                at(0.0),
+            )
+        },
+        |limiter, n| limiter.acquire((n / 70, n % 70), &ONE, at(0.0)),
+    ];
+    for (index, shape) in shapes.into_iter().enumerate() {
+        for seed in 0..25 {
+            let mut limiter = Limiter::new(Config::with_seed(seed).capacity(4_900));
+            assert!((0..4_900).all(|n| shape(&mut limiter, n).is_allowed()), "shape {index}");
+            assert_eq!(limiter.stats(at(0.0)).overflow, 0, "shape {index}, seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn a_seed_replays_a_run_and_the_default_seed_does_not() {
+    let survivors = |config: Config| {
+        let mut limiter = Limiter::new(config.capacity(200));
+        (0..2_000).for_each(|key| _ = limiter.acquire(key, &ONE, at(0.0)));
+        (0..2_000)
+            .filter(|&key| limiter.peek(key, &ONE, at(0.0)).would_refuse())
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(survivors(Config::with_seed(1)), survivors(Config::with_seed(1)));
+    assert_ne!(survivors(Config::with_seed(1)), survivors(Config::with_seed(2)));
+    assert_ne!(survivors(Config::default()), survivors(Config::default()));
+}
