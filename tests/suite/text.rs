@@ -199,12 +199,18 @@ fn bad_numbers_and_names_are_errors_that_name_the_field_and_value() {
 #[test]
 fn keywords_and_networks_parse_and_display() {
     reads::<Dialect>("draft-6", &["draft6", "draft_06", "draft 6"]);
-    ["draft-11", "draft-12", "x-ratelimit", "x-ratelimit-relative"]
-        .map(|name| reads::<Dialect>(name, &[]));
-    ["transport", "principal"].map(|name| reads::<Scope>(name, &[]));
-    ["enforce", "observe", "off"].map(|name| reads::<Mode>(name, &[]));
-    ["x-forwarded-for", "forwarded", "x-real-ip", "cf-connecting-ip"]
-        .map(|name| reads::<ForwardedHeader>(name, &[]));
+    for name in ["draft-11", "draft-12", "x-ratelimit", "x-ratelimit-relative"] {
+        reads::<Dialect>(name, &[]);
+    }
+    for name in ["transport", "principal"] {
+        reads::<Scope>(name, &[]);
+    }
+    for name in ["enforce", "observe", "off"] {
+        reads::<Mode>(name, &[]);
+    }
+    for name in ["x-forwarded-for", "forwarded", "x-real-ip", "cf-connecting-ip"] {
+        reads::<ForwardedHeader>(name, &[]);
+    }
     fails("draft-7".parse::<Dialect>(), r#"dialect "draft-7": expected draft-6"#);
 
     reads::<Network>("10.0.0.0/8", &["10.0.0.0 / 8", "::ffff:10.0.0.0/104"]);
