@@ -1,4 +1,40 @@
-//! pacegate
+//! An embeddable rate-limiting core: a strict sliding window and three other algorithms, over a
+//! table of fixed size. It does no I/O, starts no thread, and takes its time from you.
+//!
+//! ```
+//! use pacegate::http::{Dialect, Report};
+//! use pacegate::{Config, Policy, SharedLimiter};
+//!
+//! const LOGIN: Policy = Policy::per_minute(10).named("login");
+//! let limiter = SharedLimiter::new(Config::default());
+//!
+//! let decision = limiter.acquire("alice", &LOGIN);
+//! assert!(decision.is_allowed());
+//! for (name, value) in Report::new(&LOGIN, &decision).headers(Dialect::default()).iter() {
+//!     println!("{name}: {value}");
+//! }
+//! ```
+//!
+//! The [guide] starts with [choosing a limit](guide::choosing) and [recipes](guide::recipes).
+//!
+//! # The layers
+//!
+//! Each uses only those below it.
+//!
+//! | Layer | What it holds |
+//! |---|---|
+//! | What you call | [`SharedLimiter`] for threads, [`Limiter`] for one owner, [`ConcurrencyLimiter`] for work in flight, [`store`] for many servers |
+//! | Around the step | the table, which finds a key its slot; [`caller`], which says who is counted; [`http`], which says what they are told |
+//! | The step | `(state, policy, cost, now) -> (state, decision)`, once for every [`Algorithm`], [`Operation`] and store |
+//! | The vocabulary | [`Policy`], [`Key`] and [`Decision`] |
+//! | The ground | [`Timestamp`], [`Clock`] and the keyed hashes |
+//!
+//! # Without `std`
+//!
+//! With the default `std` feature off, the crate needs `alloc` and no atomics. It then has no
+//! `SharedLimiter`, `ConcurrencyLimiter`, clocks or random seed: use [`Limiter`] with
+//! [`Config::with_seed`]. On `wasm32-unknown-unknown`, `std` has neither time nor randomness, so
+//! `SystemClock`, `SharedLimiter::new` and `Config::default` are left out.
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -8,6 +44,8 @@ extern crate alloc;
 extern crate std;
 
 pub mod caller;
+#[cfg(any(doc, doctest))]
+pub mod guide;
 pub mod http;
 pub mod store;
 
@@ -36,8 +74,6 @@ mod word;
 pub use crate::clock::Clock;
 #[cfg(all(feature = "std", not(all(target_family = "wasm", target_os = "unknown"))))]
 pub use crate::clock::system::SystemClock;
-#[cfg(feature = "std")]
-pub use crate::concurrency::{Acquire, ConcurrencyLimiter, Permit};
 pub use crate::config::Config;
 pub use crate::decision::{Decision, Outcome};
 pub use crate::error::Error;
@@ -55,5 +91,8 @@ pub use crate::store::Store;
 pub use crate::time::Timestamp;
 #[cfg(feature = "std")]
 pub use crate::{
-    clock::manual::ManualClock, policy::concurrency::ConcurrencyPolicy, shared::SharedLimiter,
+    clock::manual::ManualClock,
+    concurrency::{Acquire, ConcurrencyLimiter, Permit},
+    policy::concurrency::ConcurrencyPolicy,
+    shared::SharedLimiter,
 };

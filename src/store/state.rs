@@ -114,7 +114,7 @@ impl State {
         Timestamp::from_nanos(self.expiry.get().max(written))
     }
 
-    /// At most 235 bytes, in [the stored format](crate::guide::format).
+    /// At most 235 bytes, in [the stored format](mod@crate::guide::format).
     #[must_use]
     pub fn to_bytes(&self) -> Vec<u8> {
         let Some(shape) = self.shape else { return encode([].into_iter()) };

@@ -112,7 +112,7 @@ fn numbers_that_no_step_writes_are_errors() {
     let fixed = [1, 100, 10, 7, 1_000, 100, 0, 3, 0];
     let aligned = [2, 100, 10, 7, 1_020, 80, 0, 3, 20];
     let bucket = [3, 100, 10, 7, 1_000, 30, 0, 3, 0, 3, 0, 0];
-    let cases: [(&[u64], &[(usize, u64)]); 4] = [
+    let cases: [(&[u64], &[_]); 4] = [
         (
             &sliding,
             &[

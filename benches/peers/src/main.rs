@@ -145,8 +145,8 @@ fn flood() -> String {
 }
 
 fn main() {
-    let sections: [(&str, fn() -> String); 5] = [
-        ("one", one_thread),
+    let sections = [
+        ("one", one_thread as fn() -> String),
         ("million", million_keys),
         ("threads", threads),
         ("real", real_clock),
