@@ -4,9 +4,10 @@ use core::cmp::Reverse;
 use core::fmt;
 
 use super::dialect::Dialect;
-use super::report::{Limit, MAX_LIMITS, Report, seconds};
+use super::report::{Limit, MAX_LIMITS, Report, Timing, seconds};
 use super::text::{MAX_QUOTED, Named, Text};
 use crate::decision::Verdict;
+use crate::time::SECOND;
 
 const MAX_FIELDS: usize = 4;
 /// Room for four numbers, or for the two lists of a few limits with short names.
@@ -72,6 +73,7 @@ impl Fields {
 
 impl Report<'_> {
     /// The headers for any response, with `Retry-After` on a refusal that waiting can cure.
+    /// For a request that waits, times count from the end of its wait.
     #[inline]
     #[must_use]
     pub fn headers(&self, dialect: Dialect) -> Headers {
@@ -91,29 +93,37 @@ impl Report<'_> {
         const PLAIN: [&str; 3] = ["RateLimit-Limit", "RateLimit-Remaining", "RateLimit-Reset"];
         const PREFIXED: [&str; 3] =
             ["X-RateLimit-Limit", "X-RateLimit-Remaining", "X-RateLimit-Reset"];
-        let (mut fields, text, retry) =
-            (Fields::default(), &mut Text::new(bytes), self.retry_after());
-        match dialect {
-            Dialect::Draft6 => self.write_nearest(&mut fields, text, PLAIN, false),
-            Dialect::XRateLimit => self.write_nearest(&mut fields, text, PREFIXED, true),
-            Dialect::XRateLimitRelative => self.write_nearest(&mut fields, text, PREFIXED, false),
-            Dialect::Draft11 => self.write_lists(&mut fields, text, [*b";r=", *b";t="], retry),
-            Dialect::Draft12 => self.write_lists(&mut fields, text, [*b";a=", *b";w="], retry),
+        let (mut fields, text, timing) = (Fields::default(), &mut Text::new(bytes), self.timing());
+        let nearest = match dialect {
+            Dialect::Draft6 => Some((PLAIN, false)),
+            Dialect::XRateLimit => Some((PREFIXED, true)),
+            Dialect::XRateLimitRelative => Some((PREFIXED, false)),
+            Dialect::Draft11 | Dialect::Draft12 => None,
+        };
+        let mut reset_in = 0;
+        match nearest {
+            Some((names, unix)) => {
+                reset_in = self.write_nearest(&mut fields, text, names, unix, timing)
+            }
+            None => self.write_lists(&mut fields, text, dialect, timing),
         }
-        if let Some(retry) = retry {
-            fields.add("Retry-After", text.number(retry));
+        if let Some(retry) = timing.retry_after {
+            // Rounding a Unix reset up can put it after the retry time, which must not come first.
+            fields.add("Retry-After", text.number(retry.max(reset_in)));
         }
         fields
     }
 
     /// The limit nearest exhaustion: the refusal that lasts longest, or else the least remaining.
+    /// Gives the whole seconds until the reset that it wrote.
     fn write_nearest(
         &self,
         fields: &mut Fields,
         text: &mut Text<'_>,
         names: [&'static str; 3],
         unix: bool,
-    ) {
+        timing: Timing,
+    ) -> u64 {
         let distance = |Limit { decision, .. }: &Limit<'_>| {
             let room = match decision.verdict {
                 Verdict::Refuse => 0,
@@ -123,7 +133,7 @@ impl Report<'_> {
             (room, Reverse(decision.reset))
         };
         let mut limits = self.limits();
-        let Some(mut limit) = limits.next() else { return };
+        let Some(mut limit) = limits.next() else { return 0 };
         for other in limits {
             if distance(&other) < distance(&limit) {
                 limit = other;
@@ -132,20 +142,23 @@ impl Report<'_> {
         let decision = limit.decision;
         fields.add(names[0], text.number(decision.limit()));
         fields.add(names[1], text.number(decision.remaining()));
-        if let Some(reset) = limit.reset() {
-            let reset =
-                if unix { seconds(decision.now.saturating_add(decision.reset)) } else { reset };
-            fields.add(names[2], text.number(reset));
-        }
+        let Some(relative) = limit.reset(timing) else { return 0 };
+        let absolute = || seconds(decision.now.saturating_add(decision.reset));
+        let (origin, reset) =
+            if unix { (decision.now / SECOND, absolute()) } else { (0, relative) };
+        fields.add(names[2], text.number(reset));
+        reset - origin
     }
 
     fn write_lists(
         &self,
         fields: &mut Fields,
         text: &mut Text<'_>,
-        [left, time]: [[u8; 3]; 2],
-        retry: Option<u64>,
+        dialect: Dialect,
+        timing: Timing,
     ) {
+        let [left, time] =
+            if dialect == Dialect::Draft11 { [b";r=", b";t="] } else { [b";a=", b";w="] };
         let limits = self.named();
         let mut list = |name, parameters: &dyn Fn(&mut Text<'_>, &Named<'_>)| {
             for (index, named) in limits.iter().map_while(Option::as_ref).enumerate() {
@@ -159,10 +172,11 @@ impl Report<'_> {
             }
         };
         list("RateLimit", &|text, Named { limit, .. }| {
-            text.push(&left).number(limit.decision.remaining());
+            text.push(left).number(limit.decision.remaining());
             // `Retry-After` must not come before a reset, so a limit that passed keeps a later one to itself.
-            if let Some(reset) = limit.reset().filter(|&reset| reset <= retry.unwrap_or(reset)) {
-                text.push(&time).number(reset);
+            let in_time = |reset: &u64| timing.retry_after.is_none_or(|retry| *reset <= retry);
+            if let Some(reset) = limit.reset(timing).filter(in_time) {
+                text.push(time).number(reset);
             }
         });
         list("RateLimit-Policy", &|text, Named { limit, .. }| {

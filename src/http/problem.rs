@@ -84,7 +84,7 @@ impl<'a> Problem<'a> {
 
 impl fmt::Display for Problem<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (named, retry) = (self.report.named(), self.report.retry_after());
+        let (named, retry) = (self.report.named(), self.report.timing().retry_after);
         let violated =
             || named.iter().flatten().filter(|named| named.limit.decision.would_refuse());
         f.write_str(concat!(
@@ -97,6 +97,9 @@ impl fmt::Display for Problem<'_> {
             (Some(message), _) => write_escaped(f, message),
             (None, Some(error)) => write!(f, "The limits could not be checked: {error}."),
             (None, None) if retry.is_some() => f.write_str("Too many requests. Try again later."),
+            (None, None) if violated().all(|named| named.limit.rate.is_none()) => {
+                f.write_str("Too many requests are in progress.")
+            }
             (None, None) => f.write_str("The request does not fit within the limit."),
         }?;
         f.write_char('"')?;

@@ -32,7 +32,7 @@ pub(super) const MAX_LIMITS: usize = MAX_STACK + 1;
 ///     ("RateLimit-Policy", r#""api";q=100;w=60"#),
 /// ]));
 /// ```
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 #[must_use]
 pub struct Report<'a> {
     requests: &'a [Request<'a>],
@@ -51,19 +51,27 @@ pub(super) struct Limit<'a> {
 }
 
 impl<'a> Report<'a> {
+    const EMPTY: Self = Self { requests: &[], decisions: &[], singles: [None; 2], error: None };
+
     /// One rate limit.
     #[inline]
     pub fn new(policy: &'a Policy, decision: &'a Decision) -> Self {
-        Self { singles: [Some(Limit::rate(policy, decision)), None], ..Self::default() }
+        Self { singles: [Some(Limit::rate(policy, decision)), None], ..Self::EMPTY }
     }
 
     /// A stack, and the decisions that it got.
     #[inline]
     pub fn stack(requests: &'a [Request<'a>], decisions: &'a Decisions) -> Self {
-        Self { requests, decisions, error: decisions.error(), ..Self::default() }
+        Self { requests, decisions, error: decisions.error(), ..Self::EMPTY }
     }
 
-    /// Sets the report's concurrency limit. For one alone, start from `Report::default()`.
+    /// One concurrency limit.
+    #[cfg(feature = "std")]
+    pub fn concurrency(policy: &'a ConcurrencyPolicy, decision: &'a Decision) -> Self {
+        Self::EMPTY.with_concurrency(policy, decision)
+    }
+
+    /// Sets the concurrency limit that is reported beside the rate limits.
     #[cfg(feature = "std")]
     pub fn with_concurrency(
         mut self,
@@ -92,18 +100,26 @@ impl<'a> Report<'a> {
         })
     }
 
-    /// Whole seconds until every limit passes, on a refusal that waiting can cure.
     #[inline]
-    pub(super) fn retry_after(&self) -> Option<u64> {
-        let (mut refused, mut hopeless, mut latest) = (false, false, 1);
+    pub(super) fn timing(&self) -> Timing {
+        let (mut refused, mut hopeless, mut wait, mut retry) = (false, false, 0, 0);
         self.limits().for_each(|Limit { decision, .. }| match decision.verdict {
             Verdict::Allow => {}
-            Verdict::Wait => latest = decision.wait.max(latest),
-            Verdict::Retry => (refused, latest) = (true, decision.reset.max(latest)),
+            Verdict::Wait => wait = decision.wait.max(wait),
+            Verdict::Retry => (refused, retry) = (true, decision.reset.max(retry)),
             Verdict::Refuse => hopeless = true,
         });
-        (refused && !hopeless).then(|| seconds(latest))
+        let retry_after = (refused && !hopeless).then(|| seconds(retry.max(wait)));
+        Timing { retry_after, slept: if refused || hopeless { 0 } else { wait } }
     }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Timing {
+    /// Whole seconds until every limit passes, on a refusal that waiting can cure.
+    pub(super) retry_after: Option<u64>,
+    /// The nanoseconds that a queued request waits before its response is sent.
+    pub(super) slept: u64,
 }
 
 impl<'a> Limit<'a> {
@@ -112,10 +128,10 @@ impl<'a> Limit<'a> {
         Self { label: &policy.label, rate: Some(policy), decision }
     }
 
-    /// Whole seconds until more is available. A concurrency limit cannot know.
+    /// Whole seconds from the response until more is available. A concurrency limit cannot know.
     #[inline]
-    pub(super) fn reset(&self) -> Option<u64> {
-        self.rate.map(|_| seconds(self.decision.reset))
+    pub(super) fn reset(&self, timing: Timing) -> Option<u64> {
+        self.rate.map(|_| seconds(self.decision.reset.saturating_sub(timing.slept)))
     }
 
     /// Whole seconds in which the limit is granted once. Rounding up never advertises too much.

@@ -62,11 +62,38 @@ fn retry_after_rounds_up_and_comes_only_when_waiting_helps() {
         headers(&["0/s"], &[0.0], Dialect::Draft6),
         ["RateLimit-Limit: 0", "RateLimit-Remaining: 0", "RateLimit-Reset: 0"]
     );
-    assert_eq!(headers(&["1/s queue=1"], &[0.0, 0.0], Dialect::Draft6).len(), 3);
+    assert_eq!(
+        headers(&["1/5s queue=1"], &[0.0, 0.0], Dialect::Draft6)[2..],
+        ["RateLimit-Reset: 5"]
+    );
+    assert_eq!(
+        headers(&["1/5s queue=1"], &[0.0, 0.0], Dialect::XRateLimit)[2..],
+        ["X-RateLimit-Reset: 10"]
+    );
+    assert_eq!(
+        headers(&["1/5s queue=1", "1/min"], &[0.0, 0.0], Dialect::Draft6)[2],
+        "RateLimit-Reset: 60"
+    );
+    let hopeless = after(&[policy("0/s")], &[0.0], |report| report.problem().unwrap().to_string());
+    assert!(hopeless.ends_with(
+        r#""The request does not fit within the limit.","violated-policies":["default"]}"#
+    ));
     assert_eq!(
         headers(&["1/min queue=1", "1/s"], &[0.0, 0.0], Dialect::Draft6)[3],
         "Retry-After: 60"
     );
+}
+
+#[test]
+fn retry_after_is_never_earlier_than_a_unix_reset() {
+    for (time, retry) in
+        [(101.5, "Retry-After: 10"), (102.0, "Retry-After: 9"), (102.2, "Retry-After: 9")]
+    {
+        assert_eq!(
+            headers(&["1/10s"], &[100.2, time], Dialect::XRateLimit)[2..],
+            ["X-RateLimit-Reset: 111", retry]
+        );
+    }
 }
 
 #[test]
@@ -172,7 +199,7 @@ fn a_concurrency_limit_has_a_unit_and_no_times() {
     let permit = limiter.try_acquire(0, &db).unwrap();
     let (decision, rate) = (permit.decision(), policy("9/s"));
     assert_eq!(
-        lines(Report::default().with_concurrency(&db, &decision), Dialect::Draft6),
+        lines(Report::concurrency(&db, &decision), Dialect::Draft6),
         ["RateLimit-Limit: 4", "RateLimit-Remaining: 3"]
     );
 
@@ -188,9 +215,8 @@ fn a_concurrency_limit_has_a_unit_and_no_times() {
             r#"RateLimit-Policy: "default";q=9;w=1, "db";q=4;qu="concurrent-requests""#,
         ]
     );
-    let body = format!(
-        r#"{START}"The request does not fit within the limit.","violated-policies":["db"]}}"#
-    );
+    let body =
+        format!(r#"{START}"Too many requests are in progress.","violated-policies":["db"]}}"#);
     assert_eq!(report.problem().unwrap().to_string(), body);
 }
 
