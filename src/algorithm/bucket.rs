@@ -8,19 +8,24 @@ use core::hint::select_unpredictable as select;
 
 use super::counter::Counter;
 use super::{MAX_USED, Meter, Spending};
-use crate::divisor::{Divisor, product};
-use crate::policy::rate::{MAX_LIMIT, Rate};
+use crate::divisor::product;
+use crate::policy::rate::Rate;
 
 /// Places in `Counter::words`.
 const OWED: usize = 0;
 const PROGRESS: usize = 1;
 /// A wrapping count of every token spent.
 const SPENT: usize = 2;
-/// Tokens that waiters may hold beyond those made while they wait: the largest booking, which is
-/// partly made already, whatever was refunded, and each rise in the capacity.
-const SLACK: usize = 3;
+/// When the refill last changed.
+const RETUNED: usize = 3;
 /// The capacity at the latest booking.
 const CAPACITY: usize = 4;
+/// Waiters can hold more tokens than are made while they wait: a large booking is partly made
+/// already, and refunds and rises in the capacity are not made at all. Each of the two is kept for
+/// recent bookings, then for older ones, which have all run by `OLDER_UNTIL`.
+const LARGEST: [usize; 2] = [5, 6];
+const UNMADE: [usize; 2] = [7, 8];
+const OLDER_UNTIL: usize = 9;
 
 pub(crate) struct Bucket<'a> {
     counter: &'a Counter,
@@ -44,9 +49,9 @@ impl Bucket<'_> {
         self.at.saturating_add(self.time_to_free(self.owed))
     }
 
-    fn raise_slack(&self, slack: impl FnOnce(u64) -> u64) {
-        let word = &self.counter.words[SLACK];
-        word.set(slack(word.get()).min(MAX_LIMIT));
+    fn add_unmade(&self, tokens: u64) {
+        let word = &self.counter.words[UNMADE[0]];
+        word.set(word.get().saturating_add(tokens));
     }
 }
 
@@ -80,13 +85,9 @@ impl<'a> Meter<'a> for Bucket<'a> {
         self.store()
     }
 
-    /// The faster of the two, so that an upgrade works at once and the stored expiry holds.
-    fn earlier_pace(rate: &Rate, refill: u64) -> Divisor {
-        Divisor::new(rate.pace.get().max(refill))
-    }
-
     fn settle(&self) {
         self.store();
+        self.counter.words[RETUNED].set(self.at);
     }
 
     fn refund(&self, spending: Spending) -> Option<u64> {
@@ -96,34 +97,40 @@ impl<'a> Meter<'a> for Bucket<'a> {
         let cost = self.parts(spending.cost);
         let spent_since = self.parts(Self::serial(self.counter).wrapping_sub(spending.serial));
         let made_since = product(self.at.checked_sub(spending.at)?, self.rate.pace.get());
-        let lowest = debt.saturating_sub(spent_since).max(cost.saturating_sub(made_since));
+        let same_refill = spending.at >= self.counter.words[RETUNED].get();
+        let own_debt = if same_refill { cost.saturating_sub(made_since) } else { 0 };
+        let lowest = debt.saturating_sub(spent_since).max(own_debt);
         let credit = lowest.min(cost).min(debt);
         if credit == 0 {
             return None;
         }
-        self.raise_slack(|slack| slack.saturating_add(spending.cost));
-        self.counter.refill.set(self.rate.pace.get());
+        self.add_unmade(spending.cost);
         let owed = self.rate.window.div_ceil_wide(debt - credit);
         let progress = (self.parts(owed) - (debt - credit)) as u64;
         Some(Self { owed, progress, ..*self }.store())
     }
 
     fn export(&self) -> Vec<u64> {
-        self.counter.words[..=CAPACITY].iter().map(|word| word.get()).collect()
+        self.counter.words[..=OLDER_UNTIL].iter().map(|word| word.get()).collect()
     }
 
     fn import(counter: &Counter, rate: &Rate, numbers: &[u64]) -> Option<()> {
-        let &[owed, progress, _, slack, capacity] = numbers else { return None };
+        let &[owed, progress, ..] = <&[u64; OLDER_UNTIL + 1]>::try_from(numbers).ok()?;
         counter.words.iter().zip(numbers).for_each(|(word, &number)| word.set(number));
         let sound = owed <= MAX_USED && progress < rate.window.get() && (owed > 0 || progress == 0);
-        (sound && slack.max(capacity) <= MAX_LIMIT).then_some(())
+        sound.then_some(())
     }
 
     fn waiting(counter: &'a Counter, rate: &'a Rate, now: u64) -> u64 {
         let made = product(counter.head.get() - now, rate.pace.get());
         let spent = made.saturating_sub(counter.words[PROGRESS].get().into());
         let behind_first = rate.window.div_ceil_wide(spent).saturating_sub(1);
-        behind_first.saturating_add(counter.words[SLACK].get())
+        let ages = if now < counter.words[OLDER_UNTIL].get() { 2 } else { 1 };
+        let words = |places: [usize; 2]| {
+            places.into_iter().take(ages).map(|place| counter.words[place].get())
+        };
+        let first = words(LARGEST).fold(0, u64::max);
+        words(UNMADE).fold(behind_first.saturating_add(first), u64::saturating_add)
     }
 
     fn longest_wait(rate: &Rate, queue: u64) -> u64 {
@@ -132,11 +139,20 @@ impl<'a> Meter<'a> for Bucket<'a> {
         making.saturating_add(queue)
     }
 
-    fn note_booking(&self, cost: u64, first: bool) {
-        let capacity = &self.counter.words[CAPACITY];
-        let rise = self.rate.limit.saturating_sub(capacity.get());
-        self.raise_slack(|slack| if first { cost } else { slack.max(cost) + rise });
-        capacity.set(self.rate.limit);
+    fn note_booking(&self, cost: u64, now: u64, first: bool) {
+        let words = &self.counter.words;
+        if first || now >= words[OLDER_UNTIL].get() {
+            for [recent, older] in [LARGEST, UNMADE] {
+                words[older].set(if first { 0 } else { words[recent].get() });
+                words[recent].set(0);
+            }
+            words[OLDER_UNTIL].set(self.at);
+        }
+        words[LARGEST[0]].set(words[LARGEST[0]].get().max(cost));
+        if !first {
+            self.add_unmade(self.rate.limit.saturating_sub(words[CAPACITY].get()));
+        }
+        words[CAPACITY].set(self.rate.limit);
     }
 
     fn serial(counter: &Counter) -> u64 {

@@ -8,7 +8,6 @@ pub(crate) mod sliding;
 use alloc::vec::Vec;
 
 use self::counter::Counter;
-use crate::divisor::Divisor;
 use crate::policy::rate::Rate;
 
 /// An overdraft stops here, so that no count wraps.
@@ -38,11 +37,6 @@ pub(crate) trait Meter<'a>: Sized {
 
     /// Takes at least one permit.
     fn spend(&mut self, cost: u64) -> u64;
-
-    /// The pace at which to read a counter that was last written under another refill.
-    fn earlier_pace(rate: &Rate, _refill: u64) -> Divisor {
-        rate.pace
-    }
 
     /// Rewrites the counter as of this instant, so that it can be read at any pace.
     fn settle(&self) {}
@@ -76,7 +70,7 @@ pub(crate) trait Meter<'a>: Sized {
     }
 
     /// Notes a booking that `spend` has just made. It is the `first` if nobody else waits.
-    fn note_booking(&self, _cost: u64, _first: bool) {}
+    fn note_booking(&self, _cost: u64, _now: u64, _first: bool) {}
 
     /// A number for `Spending::serial`.
     fn serial(_counter: &Counter) -> u64 {

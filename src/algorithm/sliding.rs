@@ -10,7 +10,6 @@ use core::hint::select_unpredictable as select;
 
 use super::counter::Counter;
 use super::{MAX_USED, Meter, Spending};
-use crate::divisor::Divisor;
 use crate::policy::rate::{RUNS, Rate};
 use crate::word::Word;
 
@@ -196,10 +195,6 @@ impl<'a> Meter<'a> for Sliding<'a> {
         self.used += cost;
         counter.words[TOTAL].set(self.used);
         at.saturating_add(rate.window.get())
-    }
-
-    fn earlier_pace(rate: &Rate, refill: u64) -> Divisor {
-        Divisor::new(rate.window.get().div_ceil(refill))
     }
 
     fn settle(&self) {

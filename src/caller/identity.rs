@@ -102,7 +102,7 @@ impl<'a> Caller<'a> {
     }
 
     /// The stack for those of `policies` that have this caller's scope. For an exempt caller, it
-    /// counts nothing and is always allowed.
+    /// counts nothing, and no limit refuses it.
     #[inline]
     pub fn requests(&self, policies: impl IntoIterator<Item = &'a Policy>) -> Requests<'a> {
         let mut request = Request::new(self.key, const { &Policy::per_second(0) });

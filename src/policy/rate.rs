@@ -77,12 +77,21 @@ impl Rate {
             let field = if bucket { "period" } else { "window" };
             return Err(Error::span(field, span, "it must be from 1 ns to 732 days"));
         }
-        let stamp = if refill == 0 { 1 } else { refill };
-        let pace = if bucket { stamp } else { window.div_ceil(stamp) };
         // Up to five permits get a run each. Above that, four runs cover a window.
         let run_length = if limit <= RUNS as u64 { 1 } else { window / (RUNS as u64 - 1) + 1 };
-        let (window, pace) = (Divisor::new(window), Divisor::new(pace));
-        Ok(Self { algorithm, limit, refill, stamp, window, pace, run_length })
+        let window = Divisor::new(window);
+        Ok(Self { algorithm, limit, refill, stamp: 0, window, pace: window, run_length }
+            .with_refill(refill))
+    }
+
+    /// The same limit and window, with permits coming back at another rate.
+    pub(crate) const fn with_refill(self, refill: u64) -> Self {
+        let stamp = if refill == 0 { 1 } else { refill };
+        let pace = match self.algorithm {
+            Algorithm::Bucket => stamp,
+            _ => self.window.get().div_ceil(stamp),
+        };
+        Self { refill, stamp, pace: Divisor::new(pace), ..self }
     }
 }
 

@@ -34,7 +34,8 @@ impl core::error::Error for StackError {}
 /// The answer for a stack. It dereferences to each limit's [`Decision`], in the order asked.
 ///
 /// If the stack is refused, nothing was spent, and the limits that did not refuse say what they
-/// would have answered and where they still stand.
+/// would have answered and where they still stand. Records, resets and refunds are never refused,
+/// so they apply even then.
 #[must_use = "a request is only limited if its decision is obeyed"]
 pub struct Decisions {
     pub(crate) each: [Decision; MAX_STACK],

@@ -89,7 +89,7 @@ impl<'a, const N: usize> Stack<'a, N> {
         if old.operation != ask.operation {
             return Err(StackError::MixedOperations);
         }
-        let size = |policy: &Policy| (policy.limit(), policy.refill());
+        let size = |policy: &Policy| (policy.limit(), policy.refill(), policy.queue);
         if size(ask.policy) < size(old.policy) {
             old.policy = ask.policy;
         }

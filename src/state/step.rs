@@ -73,18 +73,21 @@ pub(crate) fn step_any(
     confirm: impl FnOnce(bool) -> bool,
 ) -> Decision {
     with_meter!(ask.policy.rate.algorithm, M => {
-        let rate = stored_rate::<M<'_>>(partition.counter, &ask.policy.rate);
+        let rate = stored_rate(partition.counter, &ask.policy.rate);
         Step::<M<'_>>::new(partition, ask, &rate, now, now).run(confirm)
     })
 }
 
-/// Permits come back at the pace under which they were taken, until the next spending.
+/// The rate at which to read a counter. Until the next spending, permits come back at the pace
+/// under which they were taken, except that a bucket takes a faster refill at once.
 #[inline(always)]
-pub(crate) fn stored_rate<'a, M: Meter<'a>>(counter: &Counter, rate: &Rate) -> Rate {
-    let same = counter.is_unused() || counter.refill.get() == rate.stamp;
-    Rate {
-        pace: if same { rate.pace } else { M::earlier_pace(rate, counter.refill.get()) },
-        ..*rate
+fn stored_rate(counter: &Counter, rate: &Rate) -> Rate {
+    let stored = counter.refill.get();
+    let upgrade = rate.algorithm == Algorithm::Bucket && rate.stamp > stored;
+    if stored == rate.stamp || upgrade || counter.is_unused() {
+        *rate
+    } else {
+        rate.with_refill(stored)
     }
 }
 
@@ -98,7 +101,7 @@ fn enqueue(
     confirm: impl FnOnce(bool) -> bool,
 ) -> Decision {
     with_meter!(policy.rate.algorithm, M => {
-        let rate = stored_rate::<M<'_>>(partition.counter, &policy.rate);
+        let rate = stored_rate(partition.counter, &policy.rate);
         let ask = Ask::new(policy, Operation::Acquire, cost);
         Step::<M<'_>>::new(partition, ask, &rate, now, now).book(&rate, wait, confirm)
     })
@@ -138,7 +141,7 @@ impl<'a, M: Meter<'a>> Step<'a, M> {
         let head = counter.head.get();
         let at = earliest.max(head);
         let queued = counter.queue.get() != Queue::NONE && now < head;
-        let retuned = counter.refill.get() != stored.stamp;
+        let retuned = counter.refill.get() != ask.policy.rate.stamp;
         Self { partition, ask, meter: M::read(counter, stored, at), now, at, queued, retuned }
     }
 
@@ -219,7 +222,7 @@ impl<'a, M: Meter<'a>> Step<'a, M> {
         }
         let mut booked = Self::new(partition, ask, stored, now, slot);
         booked.spend(ask.cost);
-        booked.meter.note_booking(ask.cost, !booked.queued);
+        booked.meter.note_booking(ask.cost, now, !booked.queued);
         counter.waiting.set(waiting);
         counter.queue.set(counter.queue.get().max(Queue::BOOKED));
         booked.queued = true;
@@ -269,7 +272,10 @@ impl<'a, M: Meter<'a>> Step<'a, M> {
         if self.queued && receipt.spending.at > self.now {
             counter.waiting.set(counter.waiting.get().saturating_sub(receipt.spending.cost));
         }
-        if let Some(idle) = self.meter.refund(receipt.spending) {
+        // At the counter's own refill, and not at the one under which the charge was made.
+        let rate = self.rate().with_refill(counter.refill.get());
+        let idle = with_meter!(rate.algorithm, N => N::read(counter, &rate, self.at).refund(receipt.spending));
+        if let Some(idle) = idle {
             // The head never rewinds, or a newcomer could overtake an earlier booking.
             expiry.set(idle.max(self.at));
             counter.head.set(self.at);

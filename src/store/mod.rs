@@ -30,7 +30,7 @@ pub type StoreFuture<'a> = Pin<Box<dyn Future<Output = Result<Decisions, StoreEr
 
 /// Wherever the counts are kept. An adapter that holds an `Arc<dyn Store>` works with any.
 pub trait Store: Send + Sync {
-    /// Decides a stack, all or nothing. Each request carries its own operation.
+    /// Decides a stack, acquiring all or nothing. Each request carries its own operation.
     fn decide<'a>(&'a self, requests: &'a [Request<'a>]) -> StoreFuture<'a>;
 }
 

@@ -11,7 +11,7 @@ use crate::algorithm::counter::{Counter, Queue};
 use crate::algorithm::{Meter, bucket::Bucket, fixed::Fixed, sliding::Sliding};
 use crate::policy::rate::{Algorithm, MAX_LIMIT, Rate};
 use crate::state::decisions::Decisions;
-use crate::state::step::{Partition, stored_rate, with_meter};
+use crate::state::step::{Partition, with_meter};
 use crate::time::Timestamp;
 use crate::word::Word;
 
@@ -120,8 +120,8 @@ impl State {
         let Some(shape) = self.shape else { return encode([].into_iter()) };
         let counter = &self.counter;
         let (head, refill) = (counter.head.get(), counter.refill.get());
-        let own = with_meter!(shape.algorithm, M => {
- M::read(counter, &stored_rate::<M<'_>>(counter, &shape), head).export() });
+        let rate = shape.with_refill(refill);
+        let own = with_meter!(shape.algorithm, M => M::read(counter, &rate, head).export());
         let kind = shape.algorithm as u64 + 4 * u64::from(counter.queue.get());
         let (life, busy_for) = (counter.life.get().into(), self.expiry.get().saturating_sub(head));
         let common =

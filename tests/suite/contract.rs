@@ -114,6 +114,23 @@ proptest! {
     }
 }
 
+/// Found by fuzzing, when the model could not see a credit made under a limit of zero.
+#[test]
+fn a_refund_credits_a_bucket_whose_capacity_is_now_zero() {
+    use Op::{Acquire, Charge, Limit, Refund};
+    let ops = vec![Charge(1), Charge(1), Limit(0), Refund(0), Refund(0), Limit(1), Acquire(1)];
+    Script {
+        algorithm: Algorithm::Bucket,
+        limit: 2,
+        refill: 122,
+        window: 8_355_839,
+        queue: 9,
+        start: 0,
+        ops,
+    }
+    .check();
+}
+
 #[test]
 fn steady_and_poisson_traffic_get_nearly_what_an_exact_log_admits() {
     const WINDOW: u64 = 60_000_000_000;

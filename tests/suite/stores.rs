@@ -31,7 +31,7 @@ const SAMPLES: [(&str, &str, u64); 4] = [
     ),
     (
         "1/min algorithm=bucket capacity=10",
-        "010380b09dc2df0101d8b7e4ff0b80a4ca9d4e8080f985d40400038090dfc04a030000518b0415",
+        "010380b09dc2df0101d8b7e4ff0b80a4ca9d4e8080f985d40400038090dfc04a0300000000000000c642ae4e",
         3,
     ),
 ];
@@ -111,7 +111,7 @@ fn numbers_that_no_step_writes_are_errors() {
     let sliding = [0, 100, 10, 7, 1_000, 100, 0, 26, 2, 50, 10, 1, 0, 0];
     let fixed = [1, 100, 10, 7, 1_000, 100, 0, 3, 0];
     let aligned = [2, 100, 10, 7, 1_020, 80, 0, 3, 20];
-    let bucket = [3, 100, 10, 7, 1_000, 30, 0, 3, 0, 3, 0, 0];
+    let bucket = [3, 100, 10, 7, 1_000, 30, 0, 3, 0, 3, 0, 0, 0, 0, 0, 0, 0];
     let cases: [(&[u64], &[_]); 4] = [
         (
             &sliding,
@@ -137,7 +137,7 @@ fn numbers_that_no_step_writes_are_errors() {
         ),
         (&fixed, &[(2, 0), (5, 99), (7, (1 << 63) + 1), (8, 100), (8, 1_001)]),
         (&aligned, &[(8, 19)]),
-        (&bucket, &[(2, 0), (5, 29), (7, 4), (8, 100), (10, BIG), (11, BIG)]),
+        (&bucket, &[(2, 0), (5, 29), (7, 4), (8, 100)]),
     ];
     let opens = |list: &[u64]| State::from_bytes(&seal(&numbers(list))).is_ok();
     for (valid, faults) in cases {
@@ -157,9 +157,12 @@ fn numbers_that_no_step_writes_are_errors() {
         )),
         [true, false]
     );
-    assert!(!opens(&[3, 100, 10, 7, 1_000, 30, 0, 0, 1, 3, 0, 0]), "progress without a debt");
     assert!(
-        !opens(&[3, 100, 10, 7, u64::MAX, 0, 0, (1 << 63) + 1, 0, 3, 0, 0]),
+        !opens(&[3, 100, 10, 7, 1_000, 30, 0, 0, 1, 3, 0, 0, 0, 0, 0, 0, 0]),
+        "progress without a debt"
+    );
+    assert!(
+        !opens(&[3, 100, 10, 7, u64::MAX, 0, 0, (1 << 63) + 1, 0, 3, 0, 0, 0, 0, 0, 0, 0]),
         "too large a debt"
     );
     assert!(!opens(&[5, 100, 0, 7, 1_000, 0, 0, 0, 0]), "a booking in an unused state");

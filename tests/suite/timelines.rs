@@ -225,6 +225,36 @@ fn a_bucket_refunds_a_whole_token_unless_it_would_have_been_full() {
 }
 
 #[test]
+fn a_refund_across_tiers_mints_nothing() {
+    let [free, pro] =
+        ["1/s", "1000/s"].map(|rate| format!("{rate} algorithm=bucket capacity=10 name=plan"));
+    let mut limiter = limiter();
+    let (_, charge) = limiter.charge(&[Request::new("key", &policy(&pro))], at(0.0));
+    timeline(&mut limiter, &free, &[(0.0, 9, Allow(0))]);
+    limiter.refund(charge.unwrap(), at(0.0));
+    timeline(&mut limiter, &free, &[(1.0, 0, Allow(2))]);
+
+    let (_, charge) =
+        limiter.charge(&[Request::new("key", &policy(&free)).with_cost(10)], at(20.0));
+    timeline(&mut limiter, &pro, &[(20.02, 1, Allow(9))]);
+    timeline(&mut limiter, &free, &[(20.04, 10, Allow(0))]);
+    limiter.refund(charge.unwrap(), at(20.04));
+    timeline(&mut limiter, &free, &[(20.04, 1, Retry(1.0))]);
+}
+
+#[test]
+fn a_buckets_queue_forgets_old_cancellations_and_large_bookings() {
+    let (mut limiter, text) = (limiter(), "1/s algorithm=bucket capacity=9 queue=11");
+    timeline(&mut limiter, text, &[(0.0, 9, Allow(0)), (0.0, 9, Wait(9.0)), (0.0, 1, Wait(10.0))]);
+    for second in (9..60).map(f64::from) {
+        let (_, booking) = limiter.charge(&[Request::new("key", &policy(text))], at(second));
+        limiter.refund(booking.unwrap(), at(second));
+        timeline(&mut limiter, text, &[(second, 1, Wait(2.0))]);
+    }
+    timeline(&mut limiter, text, &[(59.0, 5, Wait(7.0))]);
+}
+
+#[test]
 fn a_record_overdraws_and_later_requests_wait() {
     for (algorithm, retry) in [("sliding", 50.0), ("fixed", 50.0), ("bucket", 80.6)] {
         let (mut limiter, text) = (limiter(), format!("100/min algorithm={algorithm}"));

@@ -241,7 +241,13 @@ impl Run {
             ready(charges.pop().unwrap().refund_to(&**store)).unwrap();
         }
         // Any credit shortens the time until the whole limit fits, or moves the partition's time.
-        let look = |run: &mut Self| [run.now, 0].map(|now| run.peek(run.policy.limit(), now));
+        let (limit, policy) = (Policy::MAX_LIMIT, self.policy);
+        let widest = self::policy(policy.algorithm(), limit, policy.refill(), policy.window())
+            .named("script");
+        let whole = [Request::new("key", &widest).with_cost(limit).with_operation(Operation::Peek)];
+        let look = |run: &mut Self| {
+            [run.now, 0].map(|now| run.owner.acquire_all(&whole, Timestamp::from_nanos(now))[0])
+        };
         let before = look(self);
         self.owner.refund(charges.pop().unwrap(), Timestamp::from_nanos(self.now));
         let Some(place) = place else {
