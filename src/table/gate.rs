@@ -4,12 +4,13 @@ use core::marker::PhantomData;
 
 use super::access::Access;
 use super::slot::{Digest, Held};
-use super::{Table, WAYS, is_idle};
+use super::tags::WAYS;
+use super::{Table, is_idle};
 use crate::divisor::scale;
 use crate::word::{Word, Word32};
 
 const OPEN: u64 = 1;
-/// When moving partitions finds no room, the table is full. This many newcomers then do without.
+/// A search for room that fails is likely to fail again, so up to this many newcomers skip it.
 const MAX_SKIPS: usize = 1024;
 /// Odd, so that lives repeat only after 2^32 insertions, and far from what resets add.
 const LIFE_STEP: u32 = 0x9e37_79b9;
@@ -21,8 +22,9 @@ pub(super) struct Ledger {
     lock: Word,
     pub(super) evictions: Word,
     life: Word32,
-    /// How many more newcomers go to the overflow area without a search for room.
-    skips: Word32,
+    /// How many more newcomers skip moving partitions, and skip looking for an idle overflow slot.
+    move_skips: Word32,
+    probe_skips: Word32,
 }
 
 impl Ledger {
@@ -78,17 +80,14 @@ impl<'t, A: Access> Gate<'t, A> {
     /// An unused slot for a partition that `find` did not find.
     #[inline]
     pub(crate) fn claim(&self, digest: Digest, now: u64) -> Held<'t, A> {
-        let skips = &self.table.ledger.skips;
-        let flooded = skips.get() > 0;
-        let room =
-            self.room(digest, now).or_else(|| (!flooded).then(|| self.make_room(digest, now))?);
-        let held = if let Some((index, mut held)) = room {
-            self.rename(index, &mut held, digest);
-            held
-        } else {
-            let most = self.table.overflow.len().min(MAX_SKIPS) as u32;
-            skips.set(skips.get().checked_sub(1).unwrap_or(most));
-            self.overflow_slot(digest, now, flooded)
+        let moving =
+            || self.unless_futile(&self.table.ledger.move_skips, || self.make_room(digest, now));
+        let held = match self.room(digest, now).or_else(moving) {
+            Some((index, mut held)) => {
+                self.rename(index, &mut held, digest);
+                held
+            }
+            None => self.overflow_slot(digest, now),
         };
         held.partition().counter.restart(self.new_life());
         held
@@ -101,7 +100,19 @@ impl<'t, A: Access> Gate<'t, A> {
         life
     }
 
-    /// An idle slot for a digest, in its first bucket if possible, where lookups find it soonest.
+    #[inline(always)]
+    fn unless_futile<T>(&self, skips: &Word32, search: impl FnOnce() -> Option<T>) -> Option<T> {
+        if let Some(fewer) = skips.get().checked_sub(1) {
+            skips.set(fewer);
+            return None;
+        }
+        search().or_else(|| {
+            skips.set(self.table.overflow.len().min(MAX_SKIPS) as u32);
+            None
+        })
+    }
+
+    /// An idle slot for a digest, where lookups find it soonest: at home, or in its first bucket.
     #[inline]
     fn room(&self, digest: Digest, now: u64) -> Option<(usize, Held<'t, A>)> {
         let [home, other] = self.table.homes(digest);
@@ -129,7 +140,7 @@ impl<'t, A: Access> Gate<'t, A> {
     fn first_idle(&self, start: usize, now: u64) -> Option<(usize, Held<'t, A>)> {
         let expiries = self.table.expiries[start..][..WAYS].iter().rev();
         let mut idle =
-            expiries.fold(0_u32, |idle, expiry| idle << 1 | u32::from(is_idle(expiry, now)));
+            expiries.fold(0_u32, |idle, expiry| idle * 2 + u32::from(is_idle(expiry, now)));
         while idle != 0 {
             let index = start + idle.trailing_zeros() as usize;
             if let Some(held) = self.try_idle(index, now) {
@@ -172,18 +183,17 @@ impl<'t, A: Access> Gate<'t, A> {
 
     #[inline]
     fn rename(&self, index: usize, held: &mut Held<'t, A>, digest: Digest) {
-        let (tags, shift) = (&self.table.tags[index / WAYS], index % WAYS * 8);
-        tags.set(tags.get() & !(0xff << shift) | (digest.0 & 0xff) << shift);
+        self.table.tags[index / WAYS].set(index % WAYS, digest.tag());
         held.name = digest.0;
     }
 
     /// An idle overflow slot if one turns up, or else the one seen longest ago.
     #[inline]
-    fn overflow_slot(&self, digest: Digest, now: u64, flooded: bool) -> Held<'t, A> {
+    fn overflow_slot(&self, digest: Digest, now: u64) -> Held<'t, A> {
         let (table, mut tries) = (self.table, 0);
         let (base, overflow) = (table.main_slots(), &table.overflow);
-        let start = base + scale(digest.0 << 16, (overflow.len() - WAYS + 1) as u64) as usize;
-        let idle = if flooded { None } else { self.first_idle(start, now) };
+        let start = base + scale(digest.0, (overflow.len() - WAYS) as u64) as usize;
+        let idle = self.unless_futile(&table.ledger.probe_skips, || self.first_idle(start, now));
         let (index, mut held) = idle.unwrap_or_else(|| {
             let index = base + overflow.oldest();
             // Never one of our own: those were just seen, and the area is larger than a stack.

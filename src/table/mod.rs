@@ -1,16 +1,17 @@
 //! The bounded partition table. It knows when a partition falls idle, and nothing of algorithms.
 //!
-//! A partition lives in one of two buckets of eight slots, chosen by its digest, or failing that
-//! in the overflow area. A call on a partition in a bucket takes only that slot's lock. Everything
-//! else goes through the one [`Gate`](gate::Gate).
+//! A partition lives in one of two buckets of eight slots, chosen by its digest. If both are full,
+//! others move to make room, and failing that it goes to the overflow area. A call on a partition
+//! in a bucket takes only that slot's lock. Everything else goes through the one `Gate`.
 //!
 //! Nothing can deadlock, because nobody waits for the gate while holding a slot, and only the
-//! gate's holder waits for a slot while holding another.
+//! gate's holder waits for a slot while holding another. `tests/table.pml` models this.
 
 pub(crate) mod access;
 pub(crate) mod gate;
 mod overflow;
 pub(crate) mod slot;
+mod tags;
 
 use alloc::boxed::Box;
 
@@ -18,19 +19,15 @@ use self::access::{Access, HELD};
 use self::gate::Ledger;
 use self::overflow::Overflow;
 use self::slot::{Digest, Held, Slot};
+use self::tags::{Tags, WAYS};
 use crate::stats::Stats;
 use crate::word::Word;
 
-/// Slots in a bucket: as many as there are one-byte tags in a word.
-const WAYS: usize = 8;
 /// More than a stack holds at once.
 const MIN_OVERFLOW: usize = 16;
-/// The low bit of each tag in a word.
-const LOW_BITS: u64 = u64::MAX / 0xff;
 
 pub(crate) struct Table {
-    /// A word for each bucket. Written only under the gate, and only a hint outside it.
-    tags: Box<[Word]>,
+    tags: Box<[Tags]>,
     /// The buckets' slots, then the overflow area's.
     slots: Box<[Slot]>,
     /// For each slot, when its last permit is back. Apart from the slots, so that a newcomer
@@ -89,8 +86,7 @@ impl Table {
     pub(crate) fn find(&self, digest: Digest) -> Option<usize> {
         let [home, other] = self.homes(digest);
         // Most are at home, and then the processor can fetch the slot without waiting for the tags.
-        let tag = (self.tags[home / WAYS].get() >> (home % WAYS * 8)) as u8;
-        if tag == digest.0 as u8 && self.may_hold(home, digest) {
+        if self.tags[home / WAYS].has(home % WAYS, digest.tag()) && self.may_hold(home, digest) {
             return Some(home);
         }
         match self.find_in(home / WAYS, digest) {
@@ -107,17 +103,8 @@ impl Table {
 
     #[inline(always)]
     fn find_in(&self, bucket: usize, digest: Digest) -> Option<usize> {
-        // The top bit of each byte that equals the tag, and rarely of the byte above one.
-        let difference = self.tags[bucket].get() ^ (u64::from(digest.0 as u8) * LOW_BITS);
-        let mut candidates = difference.wrapping_sub(LOW_BITS) & !difference & LOW_BITS << 7;
-        while candidates != 0 {
-            let index = bucket * WAYS + candidates.trailing_zeros() as usize / 8;
-            if self.may_hold(index, digest) {
-                return Some(index);
-            }
-            candidates &= candidates - 1;
-        }
-        None
+        let mut slots = self.tags[bucket].candidates(digest.tag()).map(|way| bucket * WAYS + way);
+        slots.find(|&index| self.may_hold(index, digest))
     }
 
     /// Fails if the slot is locked or holds another partition. The caller then looks again.

@@ -20,6 +20,11 @@ impl Digest {
     pub(crate) fn new(hash: u64) -> Self {
         Self(hash | u64::from(hash as u8 == 0))
     }
+
+    #[inline(always)]
+    pub(super) fn tag(self) -> u8 {
+        self.0 as u8
+    }
 }
 
 #[repr(C, align(16))]

@@ -100,6 +100,7 @@ fn retry_after_is_never_earlier_than_a_unix_reset() {
 fn a_stack_reports_the_limit_nearest_exhaustion() {
     let limit = |texts: &[&str], times| headers(texts, times, Dialect::Draft6).swap_remove(0);
     assert_eq!(limit(&["5/s", "3/hour", "9/day"], &[0.0]), "RateLimit-Limit: 3");
+    assert_eq!(limit(&["1/2s", "2/4s algorithm=aligned"], &[0.0, 2.0]), "RateLimit-Limit: 1");
     assert_eq!(limit(&["1/s", "2/hour"], &[0.0, 1.0]), "RateLimit-Limit: 2");
     assert_eq!(limit(&["1/s", "2/min", "3/hour"], &[0.0, 1.0, 1.0]), "RateLimit-Limit: 2");
     assert_eq!(limit(&["2/hour queue=1", "1/s"], &[0.0, 1.0, 1.0]), "RateLimit-Limit: 1");

@@ -145,6 +145,23 @@ fn the_overflow_area_forgets_whoever_was_seen_longest_ago() {
 }
 
 #[test]
+fn the_overflow_area_reuses_idle_slots_before_it_forgets_anyone() {
+    let (mut limiter, daily) = (table(400), Policy::per_day(1));
+    // Fills the buckets, and leaves a dozen long-lived partitions in the overflow area.
+    for key in 0..5_000 {
+        assert!(limiter.acquire(key, &daily, at(0.0)).is_allowed());
+        if limiter.stats(at(0.0)).overflow > 12 {
+            limiter.reset(key, &daily, at(0.0));
+        }
+    }
+    for second in 0..1_000 {
+        assert!(limiter.acquire(second, &Policy::per_second(1), at(second.into())).is_allowed());
+    }
+    let stats = limiter.stats(at(999.0));
+    assert_eq!((stats.overflow, stats.evictions), (13, 0));
+}
+
+#[test]
 fn what_spends_nothing_evicts_nobody() {
     let (mut limiter, closed) = (table(100), Policy::per_minute(0));
     fill(&mut limiter, &FIVE, 5_000);
