@@ -64,10 +64,10 @@ impl<'a> Meter<'a> for Fixed<'a> {
         vec![self.used, self.at - self.start]
     }
 
-    fn import(counter: &Counter, rate: &Rate, numbers: &[u64]) -> Option<()> {
+    fn import(counter: &Counter, _rate: &Rate, numbers: &[u64]) -> Option<()> {
         let &[used, age] = numbers else { return None };
         counter.words[COUNT].set(used);
         counter.words[START].set(counter.head.get().checked_sub(age)?);
-        (used <= MAX_USED && age < rate.window.get()).then_some(())
+        (used <= MAX_USED).then_some(())
     }
 }

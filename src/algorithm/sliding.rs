@@ -257,7 +257,7 @@ impl<'a> Meter<'a> for Sliding<'a> {
             .last()
             .map_or(0, |run| (window / (RUNS as u64 - 1) + 1).saturating_sub(head - run.anchor));
         (used <= MAX_USED && open_for <= longest_open).then_some(())?;
-        counter.words[CLOSES].set(if open_for > 0 { head.checked_add(open_for)? } else { 0 });
+        counter.words[CLOSES].set(head.checked_add(open_for)?);
         store(counter, &runs);
         Some(())
     }

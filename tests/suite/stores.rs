@@ -165,6 +165,7 @@ fn numbers_that_no_step_writes_are_errors() {
         !opens(&[3, 100, 10, 7, u64::MAX, 0, 0, (1 << 63) + 1, 0, 3, 0, 0, 0, 0, 0, 0, 0]),
         "too large a debt"
     );
+    assert!(!opens(&[0, 100, 10, 7, 1_000, 100, 0, 0, 1, 50, 0, 1, 51, 0]), "runs out of order");
     assert!(!opens(&[5, 100, 0, 7, 1_000, 0, 0, 0, 0]), "a booking in an unused state");
 }
 

@@ -174,6 +174,20 @@ fn booking_and_cancelling_cannot_push_the_wait_out_for_ever() {
 }
 
 #[test]
+fn the_longest_wait_is_a_window_and_a_quarter_for_each_limit_of_the_queue() {
+    fresh("1/10s queue=1", &[(3.0, 1, Allow(0)), (0.4, 1, Retry(12.6)), (0.5, 1, Wait(12.5))]);
+}
+
+#[test]
+fn a_refund_leaves_the_rest_of_its_run_open() {
+    let mut limiter = limiter();
+    timeline(&mut limiter, "10/min", &[(0.0, 1, Allow(9))]);
+    let (_, charge) = limiter.charge(&[Request::new("key", &policy("10/min"))], at(0.0));
+    limiter.refund(charge.unwrap(), at(0.0));
+    timeline(&mut limiter, "10/min", &[(15.0, 1, Allow(8)), (15.0, 9, Retry(54.0))]);
+}
+
+#[test]
 fn a_cancelled_booking_frees_its_place() {
     for algorithm in ALGORITHMS {
         let (mut limiter, text) = (limiter(), format!("1/10s algorithm={algorithm} queue=1"));
