@@ -115,12 +115,12 @@ fn structured_keys_spread_evenly() {
 
 #[test]
 fn a_seed_replays_a_run_and_the_default_seed_does_not() {
+    // A call from the far future takes the slot that the seed chooses, and its tenant is forgotten.
     let survivors = |config: Config| {
         let mut limiter = Limiter::new(config.capacity(200));
-        (0..2_000).for_each(|key| _ = limiter.acquire(key, &ONE, at(0.0)));
-        (0..2_000)
-            .filter(|&key| limiter.peek(key, &ONE, at(0.0)).would_refuse())
-            .collect::<Vec<_>>()
+        (0..200).for_each(|key| _ = limiter.acquire(key, &ONE, at(0.0)));
+        (200..300).for_each(|key| _ = limiter.acquire(key, &ONE, at(1e6)));
+        (0..200).filter(|&key| limiter.peek(key, &ONE, at(0.0)).would_refuse()).collect::<Vec<_>>()
     };
     assert_eq!(survivors(Config::with_seed(1)), survivors(Config::with_seed(1)));
     assert_ne!(survivors(Config::with_seed(1)), survivors(Config::with_seed(2)));
