@@ -96,6 +96,20 @@ fn one_thread() -> String {
     table.summary()
 }
 
+/// Under a limit that every call fits, and before any permit comes back.
+fn one_window() -> String {
+    let mut table = Table::new("Within one window", FOUR_SIDES);
+    for keys in [1, 1_000, 10_000] {
+        let traffic = Traffic { gap: 1_000, ..Traffic::new(200_000, keys, false, 10_000_000) };
+        let admitted = traffic.admitted(ROUNDS + 1);
+        table.row(
+            &format!("{keys} uniform allowed"),
+            each_kind!(race::one_thread(&traffic, admitted)),
+        );
+    }
+    table.summary()
+}
+
 fn million_keys() -> String {
     let mut table = Table::new("A million keys", FOUR_SIDES);
     for (spread, skewed) in SPREADS {
@@ -147,6 +161,7 @@ fn flood() -> String {
 fn main() {
     let sections = [
         ("one", one_thread as fn() -> String),
+        ("window", one_window),
         ("million", million_keys),
         ("threads", threads),
         ("real", real_clock),
