@@ -195,6 +195,16 @@ fn a_partition_leaves_the_overflow_area_with_its_count_when_there_is_room() {
 }
 
 #[test]
+fn every_partition_in_the_overflow_area_can_leave_it() {
+    let (mut limiter, hourly) = (table(100), Policy::per_hour(5));
+    fill(&mut limiter, &FIVE, 5_000);
+    for (time, used, overflow) in [(0.0, 1, 10), (60.0, 2, 0)] {
+        assert!((0..10).all(|key| limiter.acquire(key, &hourly, at(time)).used() == used));
+        assert_eq!(limiter.stats(at(60.0)).overflow, overflow);
+    }
+}
+
+#[test]
 fn resets_and_refunds_free_their_slots_at_once() {
     let mut limiter = table(10);
     for key in 0..4_000 {
