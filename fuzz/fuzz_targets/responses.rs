@@ -94,8 +94,11 @@ libfuzzer_sys::fuzz_target!(|input: (Vec<(&str, [u8; 4])>, &str, u64)| {
                     _ => _ = integer(value),
                 }
             }
-            let rounded_late = dialect == Dialect::XRateLimit && sent == retry.map(|retry| retry + 1);
-            assert!((sent == retry || rounded_late) && sent.is_none_or(|sent| sent >= reset.max(1)));
+            let rounded_late =
+                dialect == Dialect::XRateLimit && sent == retry.map(|retry| retry + 1);
+            assert!(
+                (sent == retry || rounded_late) && sent.is_none_or(|sent| sent >= reset.max(1))
+            );
         }
         let Some(problem) = report.problem() else { continue };
         let body = problem.with_messages(&messages).to_string();
