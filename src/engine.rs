@@ -120,7 +120,7 @@ impl Engine {
         requests: &[Request<'_>],
         operation: Option<Operation>,
     ) -> Decisions {
-        // Most stacks are short, and setting up room for eight would double their time.
+        // Most stacks are short, and need not set up room for eight.
         match requests {
             [only] if operation.is_none() && only.operation() == Operation::Acquire => {
                 let mut decisions = Decisions::blank(1, None);

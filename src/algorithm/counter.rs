@@ -48,7 +48,7 @@ impl Counter {
     #[inline]
     pub(crate) fn restart(&self, life: u32) {
         self.life.set(life);
-        self.queue.set(0);
+        self.queue.set(Queue::NONE);
         self.sealed.set(0);
         self.words.iter().for_each(|word| word.set(0));
         [&self.head, &self.refill, &self.waiting].iter().for_each(|word| word.set(0));

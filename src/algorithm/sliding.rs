@@ -10,7 +10,7 @@ use core::hint::select_unpredictable as select;
 
 use super::counter::Counter;
 use super::{MAX_USED, Meter, Spending};
-use crate::policy::rate::{RUNS, Rate};
+use crate::policy::rate::{RUNS, Rate, longest_run};
 use crate::word::Word;
 
 /// Places in `Counter::words`: the sum of the runs' counts, when the newest run stops taking
@@ -42,6 +42,9 @@ struct Run {
 }
 
 type Place = [Word; 3];
+const ANCHOR: usize = 0;
+const LAST: usize = 1;
+const COUNT: usize = 2;
 
 #[inline(always)]
 fn places(counter: &Counter) -> &[Place] {
@@ -138,15 +141,15 @@ impl<'a> Meter<'a> for Sliding<'a> {
         let horizon = at.saturating_sub(rate.window.get() - 1);
         let (mut used, mut gone) = (counter.words[TOTAL].get(), 0);
         let mut front = &places(counter)[1];
-        let oldest = front[0].get();
+        let oldest = front[ANCHOR].get();
         if oldest >= horizon {
             return Self { counter, rate, at, used, gone, back: 0, oldest };
         }
-        if places(counter)[0][1].get() < horizon {
+        if places(counter)[0][LAST].get() < horizon {
             return Self { counter, rate, at, used: 0, gone: RUNS, back: 0, oldest: at };
         }
-        while front[1].get() < horizon {
-            (used, gone) = (used - front[2].get(), gone + 1);
+        while front[LAST].get() < horizon {
+            (used, gone) = (used - front[COUNT].get(), gone + 1);
             front = place(counter, gone);
         }
         let Run { anchor, last, .. } = Run::load(front);
@@ -255,7 +258,7 @@ impl<'a> Meter<'a> for Sliding<'a> {
         // A run that is still open is too young to have permits back.
         let longest_open = runs[..triples.len()]
             .last()
-            .map_or(0, |run| (window / (RUNS as u64 - 1) + 1).saturating_sub(head - run.anchor));
+            .map_or(0, |run| longest_run(window).saturating_sub(head - run.anchor));
         (used <= MAX_USED && open_for <= longest_open).then_some(())?;
         counter.words[CLOSES].set(head.checked_add(open_for)?);
         store(counter, &runs);

@@ -24,7 +24,7 @@ pub struct Network {
     host_bits: u8,
 }
 
-/// An address as a number, which compares several times faster than an `IpAddr`.
+/// An address as a number, which is cheaper to compare than an `IpAddr`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct Bits {
     ipv6: bool,

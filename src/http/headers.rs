@@ -31,7 +31,7 @@ struct Fields {
     length: usize,
 }
 
-/// Two sizes, because clearing the long one would double the time of a usual response.
+/// Two sizes, so that a usual response need not clear the long one.
 #[derive(Clone)]
 #[allow(clippy::large_enum_variant)] // A box would allocate.
 enum Values {

@@ -84,7 +84,7 @@ impl<'a> Report<'a> {
 
     #[inline(always)]
     pub(super) fn limits(&self) -> impl Iterator<Item = Limit<'a>> {
-        // One plain loop: a chain of adapters made the headers twice as slow.
+        // One plain loop: a chain of adapters compiles to slower code.
         let (stacked, mut next) = (self.requests.len().min(self.decisions.len()), 0);
         core::iter::from_fn(move || {
             loop {

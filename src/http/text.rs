@@ -20,7 +20,7 @@ impl<'a> Text<'a> {
         self
     }
 
-    /// `core::fmt` takes several times as long.
+    /// Without the overhead of `core::fmt`.
     #[inline]
     pub(super) fn number(&mut self, mut number: u64) -> &mut Self {
         let digits = number.checked_ilog10().map_or(1, |log| log as usize + 1);

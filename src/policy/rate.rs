@@ -77,8 +77,8 @@ impl Rate {
             let field = if bucket { "period" } else { "window" };
             return Err(Error::span(field, span, "it must be from 1 ns to 732 days"));
         }
-        // Up to five permits get a run each. Above that, four runs cover a window.
-        let run_length = if limit <= RUNS as u64 { 1 } else { window / (RUNS as u64 - 1) + 1 };
+        // Up to five permits get a run each.
+        let run_length = if limit <= RUNS as u64 { 1 } else { longest_run(window) };
         let window = Divisor::new(window);
         Ok(Self { algorithm, limit, refill, stamp: 0, window, pace: window, run_length }
             .with_refill(refill))
@@ -93,6 +93,11 @@ impl Rate {
         };
         Self { refill, stamp, pace: Divisor::new(pace), ..self }
     }
+}
+
+/// For how many nanoseconds a run can take permits: four such runs cover a window.
+pub(crate) const fn longest_run(window: u64) -> u64 {
+    window / (RUNS as u64 - 1) + 1
 }
 
 pub(crate) const TOO_LARGE: &str = "a limit or queue is at most 999,999,999,999,999";

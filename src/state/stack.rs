@@ -62,8 +62,7 @@ impl<'a, const N: usize> Stack<'a, N> {
             if request.ask.is_tracked() {
                 let partition = request.ask.receipt.map_or_else(|| name(request), |r| r.partition);
                 let operation = operation.unwrap_or(request.ask.operation);
-                place = self
-                    .add(partition, Ask { operation, may_queue: true, ..request.ask.spilled() })?;
+                place = self.add(partition, Ask { operation, ..request.ask.spilled() })?;
             }
             self.places[index] = place as u8;
         }

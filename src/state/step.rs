@@ -57,7 +57,7 @@ pub(crate) fn step(
     if now < counter.head.get() || counter.refill.get() != rate.stamp {
         return step_any(partition, ask.spilled(), now, confirm);
     }
-    // The same step. Knowing that time and the limit have not turned, the compiler halves it.
+    // The same step. Knowing that time and the limit have not turned, the compiler shortens it.
     with_meter!(rate.algorithm, M => {
         let meter = M::read(counter, rate, now);
         Step { partition, ask, meter, now, at: now, queued: false, retuned: false }.run(confirm)
