@@ -60,7 +60,7 @@ impl<'a> Meter<'a> for Bucket<'a> {
     fn read(counter: &'a Counter, rate: &'a Rate, at: u64) -> Self {
         let owed = counter.words[OWED].get();
         // An unused bucket's head is the epoch, and that product would need the wide division.
-        let elapsed = select(owed > 0, at - counter.head.get(), 0);
+        let elapsed = select(owed > 0, at.wrapping_sub(counter.head.get()), 0);
         let parts = product(elapsed, rate.pace.get()) + u128::from(counter.words[PROGRESS].get());
         let (made, progress) = rate.window.div_rem_wide(parts);
         let progress = select(made < owed, progress, 0);

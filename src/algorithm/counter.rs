@@ -3,7 +3,7 @@
 use crate::word::{Word, Word8, Word32};
 
 /// As many as the sliding window needs. The other algorithms use the first few.
-const WORDS: usize = 17;
+const WORDS: usize = 16;
 
 /// What a partition remembers, in one fixed size. All zeros is an unused partition.
 // The order keeps what every decision reads next to its lock.
@@ -14,8 +14,6 @@ pub(crate) struct Counter {
     pub(crate) life: Word32,
     /// One of the `Queue` values.
     pub(crate) queue: Word8,
-    /// How many runs a sliding window has before its newest.
-    pub(crate) sealed: Word8,
     /// The time of the latest write or booking. No decision is made at an earlier one.
     pub(crate) head: Word,
     /// The `Rate::stamp` under which the permits were taken.
@@ -49,7 +47,6 @@ impl Counter {
     pub(crate) fn restart(&self, life: u32) {
         self.life.set(life);
         self.queue.set(Queue::NONE);
-        self.sealed.set(0);
         self.words.iter().for_each(|word| word.set(0));
         [&self.head, &self.refill, &self.waiting].iter().for_each(|word| word.set(0));
     }
@@ -60,7 +57,6 @@ impl Counter {
         self.head.set(other.head.get());
         self.refill.set(other.refill.get());
         self.waiting.set(other.waiting.get());
-        self.sealed.set(other.sealed.get());
         self.words.iter().zip(&other.words).for_each(|(to, from)| to.set(from.get()));
     }
 }

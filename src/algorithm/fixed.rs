@@ -25,7 +25,7 @@ impl<'a> Meter<'a> for Fixed<'a> {
     fn read(counter: &'a Counter, rate: &'a Rate, at: u64) -> Self {
         let (count, start) = (counter.words[COUNT].get(), counter.words[START].get());
         let window = rate.window.get();
-        let current = (count > 0) & (at - start < window);
+        let current = (count > 0) & (at.wrapping_sub(start) < window);
         let start = match rate.algorithm {
             Algorithm::Aligned => at - rate.window.div_rem(at).1,
             _ => select(current, start, at),

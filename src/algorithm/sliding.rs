@@ -3,7 +3,11 @@
 //! A run is the permits admitted within a quarter of a window. It keeps its latest arrival `last`
 //! and the smallest `anchor` for which its j-th permit arrived by `anchor + j * pace`. That permit
 //! comes back one window after the earlier of the two. This is never early, and is exact both for
-//! evenly paced traffic and for a burst at one instant. Only the oldest run can be partly back.
+//! evenly paced traffic and for a burst at one instant.
+//!
+//! Only the oldest run, the front, can be partly back. A counter keeps the front's times, and the
+//! last four runs that were opened. No two end at one instant. Those that end after the front are out whole, and the front
+//! holds the rest of the total. So a run that is back needs no removing.
 
 use alloc::vec::Vec;
 use core::hint::select_unpredictable as select;
@@ -13,123 +17,108 @@ use super::{MAX_USED, Meter, Spending};
 use crate::policy::rate::{RUNS, Rate, longest_run};
 use crate::word::Word;
 
-/// Places in `Counter::words`: the sum of the runs' counts, when the newest run stops taking
-/// permits, and the runs. The newest comes first, then the sealed ones from the oldest on, so
-/// that the two which most decisions need are at fixed places near the lock. While no run is
-/// sealed, the oldest's place holds the newest's times.
-const TOTAL: usize = 0;
-const CLOSES: usize = 1;
-const NEWEST: usize = 2;
+/// Places in `Counter::words`, in the order in which a decision needs them.
+const USED: usize = 0;
+const FRONT_ANCHOR: usize = 1;
+const FRONT_LAST: usize = 2;
+/// When the newest run stops taking permits.
+const CLOSES: usize = 3;
+/// The last four runs, newest first.
+const LATEST: usize = 4;
 
-#[derive(Clone, Copy)]
 pub(crate) struct Sliding<'a> {
     counter: &'a Counter,
     rate: &'a Rate,
     at: u64,
     used: u64,
-    /// How many runs are all back, and how many permits of the next.
-    gone: usize,
-    back: u64,
-    /// The latest time at which the oldest permit that is out can have arrived.
-    oldest: u64,
+    /// Without the permits that are back.
+    front: Times,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Times {
+    anchor: u64,
+    last: u64,
+}
+
+impl Times {
+    /// The latest time at which a run's `nth` permit, from 0, can have arrived.
+    fn arrival(self, nth: u64, rate: &Rate) -> u64 {
+        self.anchor.saturating_add(nth.saturating_mul(rate.pace.get())).min(self.last)
+    }
 }
 
 #[derive(Clone, Copy, Default)]
 struct Run {
-    anchor: u64,
-    last: u64,
+    times: Times,
     count: u64,
 }
 
 type Place = [Word; 3];
-const ANCHOR: usize = 0;
-const LAST: usize = 1;
-const COUNT: usize = 2;
-
-#[inline(always)]
-fn places(counter: &Counter) -> &[Place] {
-    counter.words[NEWEST..].as_chunks().0
-}
-
-#[inline(always)]
-fn sealed(counter: &Counter) -> usize {
-    usize::from(counter.sealed.get()).min(RUNS - 1)
-}
 
 impl Run {
     #[inline(always)]
     fn load([anchor, last, count]: &Place) -> Self {
-        Self { anchor: anchor.get(), last: last.get(), count: count.get() }
+        Self { times: Times { anchor: anchor.get(), last: last.get() }, count: count.get() }
     }
 
     #[inline(always)]
     fn save(self, [anchor, last, count]: &Place) {
-        anchor.set(self.anchor);
-        last.set(self.last);
+        anchor.set(self.times.anchor);
+        last.set(self.times.last);
         count.set(self.count);
-    }
-
-    /// Takes permits from the front. Taking them from the back would return a later one early.
-    fn shorten(&mut self, permits: u64, rate: &Rate) {
-        self.count -= permits;
-        self.anchor =
-            self.anchor.saturating_add(permits.saturating_mul(rate.pace.get())).min(self.last);
     }
 }
 
-/// The place of the `nth` run from the oldest, or else of the newest.
 #[inline(always)]
-fn place(counter: &Counter, nth: usize) -> &Place {
-    let places = places(counter);
-    select(nth < counter.sealed.get().into(), &places[1 + nth.min(RUNS - 2)], &places[0])
+fn latest(counter: &Counter) -> &[Place] {
+    counter.words[LATEST..].as_chunks().0
+}
+
+/// The runs after the front, newest first.
+fn behind(counter: &Counter, front: Times) -> impl Iterator<Item = Run> {
+    latest(counter).iter().map(Run::load).take_while(move |run| run.times.last > front.last)
+}
+
+#[inline(always)]
+fn save_front(counter: &Counter, used: u64, front: Times) {
+    counter.words[USED].set(used);
+    counter.words[FRONT_ANCHOR].set(front.anchor);
+    counter.words[FRONT_LAST].set(front.last);
 }
 
 /// Replaces the runs with those that hold permits, and gives the last arrival among them.
 fn store(counter: &Counter, runs: &[Run; RUNS]) -> Option<u64> {
-    let mut kept = runs.iter().copied().filter(|run| run.count > 0);
-    counter.words[TOTAL].set(kept.clone().map(|run| run.count).sum());
-    let newest = kept.next_back();
-    places(counter)[..2].iter().for_each(|place| newest.unwrap_or_default().save(place));
-    counter.sealed.set(kept.clone().count() as u8);
-    kept.zip(&places(counter)[1..]).for_each(|(run, place)| run.save(place));
-    newest.map(|run| run.last)
+    let kept = || runs.iter().copied().filter(|run| run.count > 0);
+    let front = kept().next_back().unwrap_or_default();
+    save_front(counter, kept().map(|run| run.count).sum(), front.times);
+    let mut rest = kept();
+    latest(counter).iter().for_each(|place| rest.next().unwrap_or_default().save(place));
+    kept().next().map(|newest| newest.times.last)
 }
 
-/// When a permit arrived at the latest, counting from the first of the `nth` run.
+/// When the `nth` of the `used` permits, from 1, arrived at the latest.
 #[inline(never)]
-fn arrival(counter: &Counter, rate: &Rate, mut nth: usize, mut permit: u64) -> u64 {
-    let mut run = Run::load(place(counter, nth));
-    while permit >= run.count {
-        (nth, permit) = (nth + 1, permit - run.count);
-        run = Run::load(place(counter, nth));
+fn arrival(counter: &Counter, rate: &Rate, used: u64, front: Times, nth: u64) -> u64 {
+    let mut later = used.wrapping_sub(nth);
+    for run in behind(counter, front) {
+        if later < run.count {
+            return run.times.arrival(run.count - 1 - later, rate);
+        }
+        later -= run.count;
     }
-    run.shorten(permit, rate);
-    run.anchor
-}
-
-/// Removes the oldest runs.
-#[inline(always)]
-fn drop_runs(counter: &Counter, gone: usize) {
-    let places = places(counter);
-    let Some(left) = sealed(counter).checked_sub(gone) else {
-        counter.sealed.set(0);
-        return Run::default().save(&places[0]);
-    };
-    // Copying a fixed number, needed or not, is faster than a loop whose end mispredicts.
-    for to in 1..RUNS - 1 {
-        Run::load(&places[(to + gone).min(RUNS - 1)]).save(&places[to]);
-    }
-    counter.sealed.set(left as u8);
+    front.arrival(nth - 1, rate)
 }
 
 impl Sliding<'_> {
-    /// The runs without what is back, oldest first, then empty ones.
+    /// The runs without what is back, newest first, then empty ones.
     fn runs(&self) -> [Run; RUNS] {
         let mut runs = [Run::default(); RUNS];
-        for (run, nth) in runs.iter_mut().zip(self.gone..=sealed(self.counter)) {
-            *run = Run::load(place(self.counter, nth));
+        let (mut count, mut nth) = (self.used, 0);
+        for run in behind(self.counter, self.front) {
+            (runs[nth], count, nth) = (run, count - run.count, nth + 1);
         }
-        runs[0].shorten(self.back, self.rate);
+        runs[nth] = Run { times: self.front, count };
         runs
     }
 }
@@ -139,24 +128,26 @@ impl<'a> Meter<'a> for Sliding<'a> {
     fn read(counter: &'a Counter, rate: &'a Rate, at: u64) -> Self {
         // Permits that arrived before this are back.
         let horizon = at.saturating_sub(rate.window.get() - 1);
-        let (mut used, mut gone) = (counter.words[TOTAL].get(), 0);
-        let mut front = &places(counter)[1];
-        let oldest = front[ANCHOR].get();
-        if oldest >= horizon {
-            return Self { counter, rate, at, used, gone, back: 0, oldest };
+        let word = |place: usize| counter.words[place].get();
+        let mut used = word(USED);
+        let mut front = Times { anchor: word(FRONT_ANCHOR), last: word(FRONT_LAST) };
+        // Below the limit, a branch on whether a permit is back would mispredict.
+        if used >= rate.limit && front.anchor >= horizon {
+            return Self { counter, rate, at, used, front };
         }
-        if places(counter)[0][LAST].get() < horizon {
-            return Self { counter, rate, at, used: 0, gone: RUNS, back: 0, oldest: at };
+        if front.last < horizon {
+            (used, front) = (0, Times { anchor: at, last: at });
+            for run in latest(counter).iter().map(Run::load) {
+                let out = run.times.last >= horizon;
+                used = used.wrapping_add(select(out, run.count, 0));
+                front.anchor = select(out, run.times.anchor, front.anchor);
+                front.last = select(out, run.times.last, front.last);
+            }
         }
-        while front[LAST].get() < horizon {
-            (used, gone) = (used - front[COUNT].get(), gone + 1);
-            front = place(counter, gone);
-        }
-        let Run { anchor, last, .. } = Run::load(front);
-        let (from, spare) = (anchor.max(horizon), rate.pace.get() - 1);
-        let (back, rest) = rate.pace.div_rem(from - anchor + spare);
-        let oldest = from + (spare - rest).min(last - from);
-        Self { counter, rate, at, used: used - back, gone, back, oldest }
+        let (from, spare) = (front.anchor.max(horizon), rate.pace.get() - 1);
+        let (back, rest) = rate.pace.div_rem(from - front.anchor + spare);
+        front.anchor = (from + (spare - rest)).min(front.last);
+        Self { counter, rate, at, used: used.wrapping_sub(back), front }
     }
 
     #[inline(always)]
@@ -167,42 +158,43 @@ impl<'a> Meter<'a> for Sliding<'a> {
     #[inline(always)]
     fn time_to_free(&self, permits: u64) -> u64 {
         let arrived = match permits {
-            1 => self.oldest,
-            _ => arrival(self.counter, self.rate, self.gone, self.back + permits - 1),
+            1 => self.front.anchor,
+            _ => arrival(self.counter, self.rate, self.used, self.front, permits),
         };
-        self.rate.window.get() - (self.at - arrived)
+        arrived.wrapping_add(self.rate.window.get()).wrapping_sub(self.at)
     }
 
     #[inline(always)]
     fn spend(&mut self, cost: u64) -> u64 {
         let Self { counter, rate, at, .. } = *self;
-        if self.gone > 0 {
-            drop_runs(counter, core::mem::take(&mut self.gone));
-        }
-        let newest = &places(counter)[0];
-        let mut run = Run::load(newest);
+        let places = latest(counter);
+        let Run { times: Times { anchor, last }, mut count } = Run::load(&places[0]);
         // A sixth run needs an overdraft or a change of limit. Joining the fifth returns permits late.
-        if at >= counter.words[CLOSES].get() && sealed(counter) < RUNS - 1 {
-            run.save(&places(counter)[1 + sealed(counter)]);
-            counter.sealed.set(counter.sealed.get() + u8::from(run.count > 0));
+        if at >= counter.words[CLOSES].get()
+            && (at > last || count == 0)
+            && Run::load(&places[RUNS - 2]).times.last <= self.front.last
+        {
+            for to in (1..RUNS - 1).rev() {
+                Run::load(&places[to - 1]).save(&places[to]);
+            }
             counter.words[CLOSES].set(at.saturating_add(rate.run_length));
-            run.count = 0;
+            count = 0;
         }
-        let anchor = run.anchor.max(at.saturating_sub(run.count.saturating_mul(rate.pace.get())));
-        Run { anchor, last: at, count: run.count + cost }.save(newest);
-        let (front, alone) = (&places(counter)[1], counter.sealed.get() == 0);
-        let Run { last, count, .. } = Run::load(front);
-        self.oldest = select(alone, anchor, self.oldest);
-        let count = count - core::mem::take(&mut self.back);
-        Run { anchor: self.oldest, last: select(alone, at, last), count }.save(front);
+        let anchor = anchor.max(at.saturating_sub(count.saturating_mul(rate.pace.get())));
+        Run { times: Times { anchor, last: at }, count: count + cost }.save(&places[0]);
+        let alone = self.used == count;
+        self.front.anchor = select(alone, anchor, self.front.anchor);
+        self.front.last = select(alone, at, self.front.last);
         self.used += cost;
-        counter.words[TOTAL].set(self.used);
+        save_front(counter, self.used, self.front);
         at.saturating_add(rate.window.get())
     }
 
     fn settle(&self) {
         // Under another pace, the anchors would return permits early.
-        store(self.counter, &self.runs().map(|run| Run { anchor: run.last, ..run }));
+        let settled =
+            |run: Run| Run { times: Times { anchor: run.times.last, ..run.times }, ..run };
+        store(self.counter, &self.runs().map(settled));
     }
 
     fn refund(&self, spending: Spending) -> Option<u64> {
@@ -211,32 +203,23 @@ impl<'a> Meter<'a> for Sliding<'a> {
             return None;
         }
         let mut runs = self.runs();
-        let live = runs.iter().filter(|run| run.count > 0).count();
-        let holder = runs[..live].iter().position(|run| run.last >= spending.at)?;
-        // Once there were five runs, the permits of one instant can lie in two runs.
-        let mut owed = spending.cost;
-        for run in &mut runs[holder..] {
-            let permits = owed.min(run.count);
-            run.shorten(permits, self.rate);
-            owed -= permits;
-            if run.last != spending.at {
-                break;
-            }
-        }
-        if runs[live - 1].count == 0 {
+        let holder = runs.iter().rposition(|run| run.count > 0 && run.times.last >= spending.at)?;
+        let (run, permits) = (runs[holder], spending.cost.min(runs[holder].count));
+        // From its front. Taking them from the back would return a later permit early.
+        runs[holder].times.anchor = run.times.arrival(permits, self.rate);
+        runs[holder].count -= permits;
+        if runs[0].count == 0 {
             self.counter.words[CLOSES].set(0);
         }
         Some(store(self.counter, &runs).map_or(0, |last| last.saturating_add(window)))
     }
 
     fn export(&self) -> Vec<u64> {
-        let runs = self.runs();
         let open_for = self.counter.words[CLOSES].get().saturating_sub(self.at);
-        let numbers = |run: &Run| [run.count, self.at - run.last, run.last - run.anchor];
-        [open_for]
-            .into_iter()
-            .chain(runs.iter().filter(|run| run.count > 0).flat_map(numbers))
-            .collect()
+        let numbers =
+            |Run { times, count }| [count, self.at - times.last, times.last - times.anchor];
+        let runs = self.runs().into_iter().rev().filter(|run| run.count > 0);
+        [open_for].into_iter().chain(runs.flat_map(numbers)).collect()
     }
 
     fn import(counter: &Counter, rate: &Rate, numbers: &[u64]) -> Option<()> {
@@ -249,16 +232,21 @@ impl<'a> Meter<'a> for Sliding<'a> {
             let last = head.checked_sub(age)?;
             let anchor = last.checked_sub(lead)?;
             let paced = lead <= count.checked_sub(1)?.saturating_mul(pace);
-            if !paced || anchor < previous || head - anchor >= window {
+            if !paced
+                || anchor < previous
+                || (nth > 0 && last == previous)
+                || head - anchor >= window
+            {
                 return None;
             }
-            *runs.get_mut(nth)? = Run { count, anchor, last };
+            *runs.get_mut(triples.len() - 1 - nth)? = Run { times: Times { anchor, last }, count };
             (used, previous) = (used.checked_add(count)?, last);
         }
         // A run that is still open is too young to have permits back.
-        let longest_open = runs[..triples.len()]
-            .last()
-            .map_or(0, |run| longest_run(window).saturating_sub(head - run.anchor));
+        let longest_open = match used {
+            0 => 0,
+            _ => longest_run(window).saturating_sub(head - runs[0].times.anchor),
+        };
         (used <= MAX_USED && open_for <= longest_open).then_some(())?;
         counter.words[CLOSES].set(head.checked_add(open_for)?);
         store(counter, &runs);
