@@ -2,6 +2,7 @@
 
 use alloc::{string::String, vec::Vec};
 use core::fmt;
+use core::hint::select_unpredictable as select;
 use core::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use crate::hash::sip::{Sip, halves};
@@ -9,6 +10,8 @@ use crate::hash::universal::{Hasher, LANES, Lane};
 
 /// One subscriber usually holds a whole /64.
 pub(crate) const DEFAULT_IPV6_PREFIX: u8 = 64;
+/// The first 96 bits of `::ffff:0:0/96`, in which a dual-stack socket reports IPv4 clients.
+const MAPPED: u128 = 0xffff;
 /// The first 96 bits of `64:ff9b::/96`, through which IPv4 clients reach IPv6 servers.
 const NAT64: u128 = 0x0064_ff9b << 64;
 
@@ -138,15 +141,14 @@ impl<'a> Key<'a> {
 impl Part<'_> {
     #[inline]
     fn address(address: IpAddr, ipv6_prefix: u8) -> Self {
-        match address.to_canonical() {
-            IpAddr::V4(v4) => Self::Words(Kind::Ipv4, [v4.to_bits().into(), 0]),
-            IpAddr::V6(v6) if v6.to_bits() >> 32 == NAT64 => {
-                Self::Words(Kind::Ipv4, [(v6.to_bits() as u32).into(), 0])
-            }
-            IpAddr::V6(v6) => {
-                Self::Words(Kind::Ipv6, halves(v6.to_bits() & u128::MAX << (128 - ipv6_prefix)))
-            }
+        // Both families take one path, since a branch between them mispredicts.
+        let v4 = if let IpAddr::V4(v4) = &address { v4 } else { &Ipv4Addr::UNSPECIFIED }.to_bits();
+        let v6 = if let IpAddr::V6(v6) = &address { v6 } else { &Ipv6Addr::UNSPECIFIED }.to_bits();
+        if matches!(v6 >> 32, MAPPED | NAT64) {
+            return Self::Words(Kind::Ipv4, [(v6 as u32).into(), 0]);
         }
+        let kind = select(address.is_ipv4(), Kind::Ipv4, Kind::Ipv6);
+        Self::Words(kind, halves(v6 & u128::MAX << (128 - ipv6_prefix) | u128::from(v4)))
     }
 
     #[inline(always)]

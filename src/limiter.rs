@@ -59,7 +59,7 @@ impl Limiter {
         policy: &Policy,
         now: Timestamp,
     ) -> Decision {
-        self.acquire_one(self.engine.hash(&key.into(), policy), policy, now)
+        self.engine.acquire(now, &key.into(), policy, 1)
     }
 
     /// Takes `cost` permits, or none. A cost of 0 is always allowed.
@@ -71,7 +71,7 @@ impl Limiter {
         cost: u64,
         now: Timestamp,
     ) -> Decision {
-        self.acquire_many(self.engine.hash(&key.into(), policy), policy, cost, now)
+        self.engine.acquire(now, &key.into(), policy, cost)
     }
 
     /// Charges every limit of a stack, or none.
@@ -129,17 +129,6 @@ impl Limiter {
     #[must_use]
     pub fn stats(&self, now: Timestamp) -> Stats {
         self.engine.stats(now.as_nanos())
-    }
-
-    // These two are not generic, so that they are compiled once, here, with all below inlined.
-    #[inline(never)]
-    fn acquire_one(&mut self, hash: u64, policy: &Policy, now: Timestamp) -> Decision {
-        self.engine.decide(now, hash, Ask::new(policy, Operation::Acquire, 1))
-    }
-
-    #[inline(never)]
-    fn acquire_many(&mut self, hash: u64, policy: &Policy, cost: u64, now: Timestamp) -> Decision {
-        self.engine.decide(now, hash, Ask::new(policy, Operation::Acquire, cost))
     }
 }
 

@@ -61,13 +61,13 @@ impl SharedLimiter {
     /// Takes one permit.
     #[inline]
     pub fn acquire<'k>(&self, key: impl Into<Key<'k>>, policy: &Policy) -> Decision {
-        self.acquire_one(self.engine.hash(&key.into(), policy), policy)
+        self.engine.acquire(self, &key.into(), policy, 1)
     }
 
     /// Takes `cost` permits, or none. A cost of 0 is always allowed.
     #[inline]
     pub fn acquire_n<'k>(&self, key: impl Into<Key<'k>>, policy: &Policy, cost: u64) -> Decision {
-        self.acquire_many(self.engine.hash(&key.into(), policy), policy, cost)
+        self.engine.acquire(self, &key.into(), policy, cost)
     }
 
     /// Charges every limit of a stack, or none: see [`Limiter::acquire_all`](crate::Limiter::acquire_all).
@@ -105,17 +105,6 @@ impl SharedLimiter {
     #[must_use]
     pub fn stats(&self) -> Stats {
         self.engine.stats(self.now())
-    }
-
-    // These two are not generic, so that they are compiled once, here, with all below inlined.
-    #[inline(never)]
-    fn acquire_one(&self, hash: u64, policy: &Policy) -> Decision {
-        self.engine.decide(self, hash, Ask::new(policy, Operation::Acquire, 1))
-    }
-
-    #[inline(never)]
-    fn acquire_many(&self, hash: u64, policy: &Policy, cost: u64) -> Decision {
-        self.engine.decide(self, hash, Ask::new(policy, Operation::Acquire, cost))
     }
 }
 

@@ -6,13 +6,12 @@
 use alloc::vec::Vec;
 use core::hint::select_unpredictable as select;
 
-use super::counter::Counter;
+use super::counter::{Counter, USED};
 use super::{MAX_USED, Meter, Spending};
 use crate::divisor::product;
 use crate::policy::rate::Rate;
 
 /// Places in `Counter::words`.
-const OWED: usize = 0;
 const PROGRESS: usize = 1;
 /// A wrapping count of every token spent.
 const SPENT: usize = 2;
@@ -44,7 +43,7 @@ impl Bucket<'_> {
     /// Gives the time at which the bucket is full.
     #[inline(always)]
     fn store(&self) -> u64 {
-        self.counter.words[OWED].set(self.owed);
+        self.counter.words[USED].set(self.owed);
         self.counter.words[PROGRESS].set(self.progress);
         self.at.saturating_add(self.time_to_free(self.owed))
     }
@@ -58,7 +57,7 @@ impl Bucket<'_> {
 impl<'a> Meter<'a> for Bucket<'a> {
     #[inline(always)]
     fn read(counter: &'a Counter, rate: &'a Rate, at: u64) -> Self {
-        let owed = counter.words[OWED].get();
+        let owed = counter.words[USED].get();
         // An unused bucket's head is the epoch, and that product would need the wide division.
         let elapsed = select(owed > 0, at.wrapping_sub(counter.head.get()), 0);
         let parts = product(elapsed, rate.pace.get()) + u128::from(counter.words[PROGRESS].get());

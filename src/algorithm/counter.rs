@@ -5,6 +5,9 @@ use crate::word::{Word, Word8, Word32};
 /// As many as the sliding window needs. The other algorithms use the first few.
 const WORDS: usize = 16;
 
+/// The place in `Counter::words` of the permits that were out at its head, in every algorithm.
+pub(crate) const USED: usize = 0;
+
 /// What a partition remembers, in one fixed size. All zeros is an unused partition.
 // The order keeps what every decision reads next to its lock.
 #[derive(Default, PartialEq)]

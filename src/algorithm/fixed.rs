@@ -3,12 +3,11 @@
 use alloc::{vec, vec::Vec};
 use core::hint::select_unpredictable as select;
 
-use super::counter::Counter;
+use super::counter::{Counter, USED};
 use super::{MAX_USED, Meter, Spending};
 use crate::policy::rate::{Algorithm, Rate};
 
 /// Places in `Counter::words`.
-const COUNT: usize = 0;
 const START: usize = 1;
 
 pub(crate) struct Fixed<'a> {
@@ -23,7 +22,7 @@ pub(crate) struct Fixed<'a> {
 impl<'a> Meter<'a> for Fixed<'a> {
     #[inline(always)]
     fn read(counter: &'a Counter, rate: &'a Rate, at: u64) -> Self {
-        let (count, start) = (counter.words[COUNT].get(), counter.words[START].get());
+        let (count, start) = (counter.words[USED].get(), counter.words[START].get());
         let window = rate.window.get();
         let current = (count > 0) & (at.wrapping_sub(start) < window);
         let start = match rate.algorithm {
@@ -46,7 +45,7 @@ impl<'a> Meter<'a> for Fixed<'a> {
     #[inline(always)]
     fn spend(&mut self, cost: u64) -> u64 {
         self.used += cost;
-        self.counter.words[COUNT].set(self.used);
+        self.counter.words[USED].set(self.used);
         self.counter.words[START].set(self.start);
         self.start.saturating_add(self.window)
     }
@@ -56,7 +55,7 @@ impl<'a> Meter<'a> for Fixed<'a> {
             return None;
         }
         let used = self.used.saturating_sub(spending.cost);
-        self.counter.words[COUNT].set(used);
+        self.counter.words[USED].set(used);
         Some(if used == 0 { 0 } else { self.start.saturating_add(self.window) })
     }
 
@@ -66,7 +65,7 @@ impl<'a> Meter<'a> for Fixed<'a> {
 
     fn import(counter: &Counter, _rate: &Rate, numbers: &[u64]) -> Option<()> {
         let &[used, age] = numbers else { return None };
-        counter.words[COUNT].set(used);
+        counter.words[USED].set(used);
         counter.words[START].set(counter.head.get().checked_sub(age)?);
         (used <= MAX_USED).then_some(())
     }

@@ -7,7 +7,7 @@ pub(crate) mod sliding;
 
 use alloc::vec::Vec;
 
-use self::counter::Counter;
+use self::counter::{Counter, USED};
 use crate::policy::rate::Rate;
 
 /// An overdraft stops here, so that no count wraps.
@@ -28,6 +28,16 @@ pub(crate) struct Spending {
 /// back, and leave the counter's head, queue and refill to the caller.
 pub(crate) trait Meter<'a>: Sized {
     fn read(counter: &'a Counter, rate: &'a Rate, at: u64) -> Self;
+
+    /// `read`, if it is quick to tell that the whole limit is still out.
+    ///
+    /// This and `time_to_free` run without the lock, and can see a counter that is half written.
+    /// Their result is then dropped, but they must not panic, whatever the words hold.
+    #[inline(always)]
+    fn read_if_spent(counter: &'a Counter, rate: &'a Rate, at: u64) -> Option<Self> {
+        let was_spent = counter.words[USED].get() >= rate.limit;
+        was_spent.then(|| Self::read(counter, rate, at)).filter(|meter| meter.used() >= rate.limit)
+    }
 
     /// Permits that are out.
     fn used(&self) -> u64;

@@ -12,13 +12,12 @@
 use alloc::vec::Vec;
 use core::hint::select_unpredictable as select;
 
-use super::counter::Counter;
+use super::counter::{Counter, USED};
 use super::{MAX_USED, Meter, Spending};
 use crate::policy::rate::{RUNS, Rate, longest_run};
 use crate::word::Word;
 
 /// Places in `Counter::words`, in the order in which a decision needs them.
-const USED: usize = 0;
 const FRONT_ANCHOR: usize = 1;
 const FRONT_LAST: usize = 2;
 /// When the newest run stops taking permits.
@@ -131,10 +130,6 @@ impl<'a> Meter<'a> for Sliding<'a> {
         let word = |place: usize| counter.words[place].get();
         let mut used = word(USED);
         let mut front = Times { anchor: word(FRONT_ANCHOR), last: word(FRONT_LAST) };
-        // Below the limit, a branch on whether a permit is back would mispredict.
-        if used >= rate.limit && front.anchor >= horizon {
-            return Self { counter, rate, at, used, front };
-        }
         if front.last < horizon {
             (used, front) = (0, Times { anchor: at, last: at });
             for run in latest(counter).iter().map(Run::load) {
@@ -148,6 +143,22 @@ impl<'a> Meter<'a> for Sliding<'a> {
         let (back, rest) = rate.pace.div_rem(from - front.anchor + spare);
         front.anchor = (from + (spare - rest)).min(front.last);
         Self { counter, rate, at, used: used.wrapping_sub(back), front }
+    }
+
+    #[inline(always)]
+    fn read_if_spent(counter: &'a Counter, rate: &'a Rate, at: u64) -> Option<Self> {
+        let word = |place: usize| counter.words[place].get();
+        let (used, anchor) = (word(USED), word(FRONT_ANCHOR));
+        // One branch. Alone, the one on whether a permit is back would mispredict.
+        let spent =
+            select(used >= rate.limit, at.wrapping_sub(anchor), u64::MAX) < rate.window.get();
+        spent.then(|| Self {
+            counter,
+            rate,
+            at,
+            used,
+            front: Times { anchor, last: word(FRONT_LAST) },
+        })
     }
 
     #[inline(always)]

@@ -53,14 +53,43 @@ pub(crate) fn step(
     now: u64,
     confirm: impl FnOnce(bool) -> bool,
 ) -> Decision {
-    let (counter, rate) = (partition.counter, &ask.policy.rate);
-    if now < counter.head.get() || counter.refill.get() != rate.stamp {
-        return step_any(partition, ask.spilled(), now, confirm);
+    if is_steady(partition.counter, ask.policy, now) {
+        step_steady(partition, ask, now, confirm)
+    } else {
+        step_any(partition, ask.spilled(), now, confirm)
     }
-    // The same step. Knowing that time and the limit have not turned, the compiler shortens it.
-    with_meter!(rate.algorithm, M => {
-        let meter = M::read(counter, rate, now);
+}
+
+/// Whether time has gone forward, under the same limit, since the counter was last written.
+#[inline(always)]
+pub(crate) fn is_steady(counter: &Counter, policy: &Policy, now: u64) -> bool {
+    now >= counter.head.get() && counter.refill.get() == policy.rate.stamp
+}
+
+/// [`step`] on a steady counter. Knowing that, the compiler shortens it.
+#[inline(always)]
+pub(crate) fn step_steady(
+    partition: Partition<'_>,
+    ask: Ask<'_>,
+    now: u64,
+    confirm: impl FnOnce(bool) -> bool,
+) -> Decision {
+    with_meter!(ask.policy.rate.algorithm, M => {
+        let meter = M::read(partition.counter, &ask.policy.rate, now);
         Step { partition, ask, meter, now, at: now, queued: false, retuned: false }.run(confirm)
+    })
+}
+
+/// [`step_steady`], if the counter is spent and so the request refused. It needs no lock.
+#[inline(always)]
+pub(crate) fn step_if_spent(partition: Partition<'_>, ask: Ask<'_>, now: u64) -> Option<Decision> {
+    let asks = matches!(ask.operation, Operation::Acquire | Operation::Charge | Operation::Peek);
+    if !asks || ask.cost <= ask.policy.queue {
+        return None;
+    }
+    with_meter!(ask.policy.rate.algorithm, M => {
+        let meter = M::read_if_spent(partition.counter, &ask.policy.rate, now)?;
+        Some(Step { partition, ask, meter, now, at: now, queued: false, retuned: false }.run(|_| false))
     })
 }
 
@@ -289,7 +318,8 @@ impl<'a, M: Meter<'a>> Step<'a, M> {
     #[inline(always)]
     fn standing(&self, verdict: Verdict) -> Decision {
         let (limit, used) = (self.rate().limit, self.meter.used());
-        let permits = if used >= limit { used - limit + 1 } else { u64::from(!self.queued) };
+        let permits =
+            if used >= limit { (used - limit).saturating_add(1) } else { u64::from(!self.queued) };
         let rises = limit > 0 && (used > 0 || self.queued);
         self.decision(verdict, if rises { self.time_to_free(permits) } else { 0 })
     }

@@ -3,13 +3,12 @@
 use core::marker::PhantomData;
 
 use super::access::Access;
-use super::slot::{Digest, Held};
+use super::slot::{Digest, Glance, Held};
 use super::tags::WAYS;
 use super::{Table, is_idle};
 use crate::divisor::scale;
 use crate::word::{Word, Word32};
 
-const OPEN: u64 = 1;
 /// A search for room that fails is likely to fail again, so up to this many newcomers skip it.
 const MAX_SKIPS: usize = 1024;
 /// Odd, so that lives repeat only after 2^32 insertions, and far from what resets add.
@@ -20,6 +19,8 @@ const LIFE_STEP: u32 = 0x9e37_79b9;
 #[repr(align(64))]
 pub(super) struct Ledger {
     lock: Word,
+    /// The latest holder's.
+    time: Word,
     pub(super) evictions: Word,
     life: Word32,
     /// How many more newcomers skip moving partitions, and skip looking for an idle overflow slot.
@@ -30,64 +31,73 @@ pub(super) struct Ledger {
 impl Ledger {
     pub(super) fn new(first_life: u32) -> Self {
         let ledger = Self::default();
-        ledger.lock.set(OPEN);
         ledger.life.set(first_life);
         ledger
     }
 }
 
 /// The right to add and move partitions, and to reach the overflow area. Dropping it unlocks.
-///
-/// Its user reads the clock after entering. With an earlier reading, a slow thread could bring
-/// back a partition that was just reclaimed, at a time when its permits were still out.
 pub(crate) struct Gate<'t, A: Access> {
     table: &'t Table,
+    version: u64,
+    /// The time for all that is done at the gate.
+    pub(crate) now: u64,
     access: PhantomData<A>,
 }
 
 impl<'t, A: Access> Gate<'t, A> {
+    /// Reads the `clock` if `now` is before the last holder's time. A slow thread could otherwise
+    /// bring back a partition that was just reclaimed, at a time when its permits were still out.
     #[inline]
-    pub(crate) fn enter(table: &'t Table) -> Self {
-        let (lock, mut tries) = (&table.ledger.lock, 0);
-        while lock.get() != OPEN || !A::try_hold(lock, OPEN) {
+    pub(crate) fn enter(table: &'t Table, now: u64, clock: impl FnOnce() -> u64) -> Self {
+        let (Ledger { lock, time, .. }, mut tries) = (&*table.ledger, 0);
+        let mut gate = loop {
+            let version = A::version(lock);
+            if A::is_unchanged(lock, version) && A::try_hold(lock, version) {
+                break Self { table, version, now, access: PhantomData };
+            }
             A::pause(&mut tries);
+        };
+        if now < time.get() {
+            gate.now = clock();
         }
-        Self { table, access: PhantomData }
+        time.set(gate.now);
+        gate
     }
 
     /// As [`Table::find`], but `None` is certain. A partition in the overflow area counts as seen,
     /// and moves to a bucket if one has room by now.
     #[inline]
-    pub(crate) fn find(&self, digest: Digest, now: u64) -> Option<usize> {
+    pub(crate) fn find(&self, digest: Digest) -> Option<Glance<'t, A>> {
         let table = self.table;
         table.find(digest).or_else(|| {
             let entry = table.overflow.find(digest)?;
             table.overflow.touch(entry);
-            Some(self.promote(entry, digest, now).unwrap_or(table.main_slots() + entry))
+            Some(table.glance(self.promote(entry, digest).unwrap_or(table.main_slots() + entry)))
         })
     }
 
-    fn promote(&self, entry: usize, digest: Digest, now: u64) -> Option<usize> {
+    fn promote(&self, entry: usize, digest: Digest) -> Option<usize> {
         let table = self.table;
-        let (index, mut to) = self.room(digest, now)?;
-        let mut from = table.try_hold::<A>(table.main_slots() + entry, digest)?;
-        self.rename(index, &mut to, digest);
-        to.take_from(&mut from);
+        let (index, to) = self.room(digest)?;
+        let from = table.glance(table.main_slots() + entry).try_hold()?;
+        self.rename(index, &to, digest);
+        to.take_from(&from);
         table.overflow.remove(entry);
         Some(index)
     }
 
     /// An unused slot for a partition that `find` did not find.
     #[inline]
-    pub(crate) fn claim(&self, digest: Digest, now: u64) -> Held<'t, A> {
+    pub(crate) fn claim(&self, digest: Digest) -> Held<'t, A> {
         let moving =
-            || self.unless_futile(&self.table.ledger.move_skips, || self.make_room(digest, now));
-        let held = match self.room(digest, now).or_else(moving) {
-            Some((index, mut held)) => {
-                self.rename(index, &mut held, digest);
+            || self.unless_futile(&self.table.ledger.move_skips, || self.make_room(digest));
+        let held = match self.room(digest).or_else(moving) {
+            Some((index, held)) => {
+                self.rename(index, &held, digest);
                 held
             }
-            None => self.overflow_slot(digest, now),
+            None => self.overflow_slot(digest),
         };
         held.partition().counter.restart(self.new_life());
         held
@@ -114,36 +124,34 @@ impl<'t, A: Access> Gate<'t, A> {
 
     /// An idle slot for a digest, where lookups find it soonest: at home, or in its first bucket.
     #[inline]
-    fn room(&self, digest: Digest, now: u64) -> Option<(usize, Held<'t, A>)> {
+    fn room(&self, digest: Digest) -> Option<(usize, Held<'t, A>)> {
         let [home, other] = self.table.homes(digest);
-        if is_idle(&self.table.expiries[home], now)
-            && let Some(held) = self.try_idle(home, now)
+        if is_idle(&self.table.expiries[home], self.now)
+            && let Some(held) = self.try_idle(home)
         {
             return Some((home, held));
         }
-        self.idle_slot(home / WAYS, now).or_else(|| self.idle_slot(other / WAYS, now))
-    }
-
-    #[inline]
-    fn try_any(&self, index: usize) -> Option<Held<'t, A>> {
-        Held::try_any(&self.table.slots[index], &self.table.expiries[index])
+        self.idle_slot(home / WAYS).or_else(|| self.idle_slot(other / WAYS))
     }
 
     /// Locks a slot if it is idle. Its owner may spend between our look and our lock.
     #[inline]
-    fn try_idle(&self, index: usize, now: u64) -> Option<Held<'t, A>> {
-        self.try_any(index).filter(|held| is_idle(held.partition().expiry, now))
+    fn try_idle(&self, index: usize) -> Option<Held<'t, A>> {
+        self.table
+            .glance(index)
+            .try_hold()
+            .filter(|held| is_idle(held.partition().expiry, self.now))
     }
 
     /// The first slot of a run of `WAYS` that is idle and can be locked.
     #[inline(always)]
-    fn first_idle(&self, start: usize, now: u64) -> Option<(usize, Held<'t, A>)> {
+    fn first_idle(&self, start: usize) -> Option<(usize, Held<'t, A>)> {
         let expiries = self.table.expiries[start..][..WAYS].iter().rev();
         let mut idle =
-            expiries.fold(0_u32, |idle, expiry| idle * 2 + u32::from(is_idle(expiry, now)));
+            expiries.fold(0_u32, |idle, expiry| idle * 2 + u32::from(is_idle(expiry, self.now)));
         while idle != 0 {
             let index = start + idle.trailing_zeros() as usize;
-            if let Some(held) = self.try_idle(index, now) {
+            if let Some(held) = self.try_idle(index) {
                 return Some((index, held));
             }
             idle &= idle - 1;
@@ -152,62 +160,64 @@ impl<'t, A: Access> Gate<'t, A> {
     }
 
     #[inline]
-    fn idle_slot(&self, bucket: usize, now: u64) -> Option<(usize, Held<'t, A>)> {
-        self.first_idle(bucket * WAYS, now)
+    fn idle_slot(&self, bucket: usize) -> Option<(usize, Held<'t, A>)> {
+        self.first_idle(bucket * WAYS)
     }
 
     /// Frees a slot in one of two full buckets, by moving one partition or, failing that, two.
-    fn make_room(&self, digest: Digest, now: u64) -> Option<(usize, Held<'t, A>)> {
+    fn make_room(&self, digest: Digest) -> Option<(usize, Held<'t, A>)> {
         let [first, second] = self.table.buckets(digest);
         let tries = [(first, 1), (second, 1), (first, 2), (second, 2)];
-        tries.into_iter().find_map(|(bucket, moves)| self.vacate(bucket, moves, now))
+        tries.into_iter().find_map(|(bucket, moves)| self.vacate(bucket, moves))
     }
 
     /// Moves one of a bucket's partitions to its other bucket, and gives the slot that it left.
-    fn vacate(&self, bucket: usize, moves: u32, now: u64) -> Option<(usize, Held<'t, A>)> {
+    fn vacate(&self, bucket: usize, moves: u32) -> Option<(usize, Held<'t, A>)> {
         let table = self.table;
         (bucket * WAYS..(bucket + 1) * WAYS).find_map(|index| {
-            let tenant = Digest::new(table.slots[index].lock.get());
+            let tenant = table.glance::<A>(index).digest();
             let [first, second] = table.buckets(tenant);
             let other = if first == bucket { second } else { first };
-            let (target, mut to) = match moves {
-                1 => self.idle_slot(other, now)?,
-                _ => self.vacate(other, moves - 1, now)?,
+            let (target, to) = match moves {
+                1 => self.idle_slot(other)?,
+                _ => self.vacate(other, moves - 1)?,
             };
-            let mut from = table.try_hold::<A>(index, tenant)?;
-            self.rename(target, &mut to, tenant);
-            to.take_from(&mut from);
+            // The first of two moves can have replaced it.
+            let from =
+                Some(table.glance(index)).filter(|slot| slot.digest() == tenant)?.try_hold()?;
+            self.rename(target, &to, tenant);
+            to.take_from(&from);
             Some((index, from))
         })
     }
 
     #[inline]
-    fn rename(&self, index: usize, held: &mut Held<'t, A>, digest: Digest) {
+    fn rename(&self, index: usize, held: &Held<'t, A>, digest: Digest) {
         self.table.tags[index / WAYS].set(index % WAYS, digest.tag());
-        held.name = digest.0;
+        held.rename(digest);
     }
 
     /// An idle overflow slot if one turns up, or else the one seen longest ago.
     #[inline]
-    fn overflow_slot(&self, digest: Digest, now: u64) -> Held<'t, A> {
+    fn overflow_slot(&self, digest: Digest) -> Held<'t, A> {
         let (table, mut tries) = (self.table, 0);
         let (base, overflow) = (table.main_slots(), &table.overflow);
         let start = base + scale(digest.0, (overflow.len() - WAYS) as u64) as usize;
-        let idle = self.unless_futile(&table.ledger.probe_skips, || self.first_idle(start, now));
-        let (index, mut held) = idle.unwrap_or_else(|| {
+        let idle = self.unless_futile(&table.ledger.probe_skips, || self.first_idle(start));
+        let (index, held) = idle.unwrap_or_else(|| {
             let index = base + overflow.oldest();
             // Never one of our own: those were just seen, and the area is larger than a stack.
             loop {
-                match self.try_any(index) {
+                match self.table.glance(index).try_hold() {
                     Some(held) => break (index, held),
                     None => A::pause(&mut tries),
                 }
             }
         });
         let evictions = &table.ledger.evictions;
-        evictions.set(evictions.get() + u64::from(!is_idle(held.partition().expiry, now)));
+        evictions.set(evictions.get() + u64::from(!is_idle(held.partition().expiry, self.now)));
         overflow.assign(index - base, digest);
-        held.name = digest.0;
+        held.rename(digest);
         held
     }
 }
@@ -215,6 +225,6 @@ impl<'t, A: Access> Gate<'t, A> {
 impl<A: Access> Drop for Gate<'_, A> {
     #[inline]
     fn drop(&mut self) {
-        A::release(&self.table.ledger.lock, OPEN);
+        A::release(&self.table.ledger.lock, self.version);
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! A partition lives in one of two buckets of eight slots, chosen by its digest. If both are full,
 //! others move to make room, and failing that it goes to the overflow area. A call on a partition
-//! in a bucket takes only that slot's lock. Everything else goes through the one `Gate`.
+//! in a bucket takes that slot's lock at most. Everything else goes through the one `Gate`.
 //!
 //! Nothing can deadlock, because nobody waits for the gate while holding a slot, and only the
 //! gate's holder waits for a slot while holding another. `tests/table.pml` models this.
@@ -15,10 +15,10 @@ mod tags;
 
 use alloc::boxed::Box;
 
-use self::access::{Access, HELD};
+use self::access::Access;
 use self::gate::Ledger;
 use self::overflow::Overflow;
-use self::slot::{Digest, Held, Slot};
+use self::slot::{Digest, Glance, Slot};
 use self::tags::{Tags, WAYS};
 use crate::stats::Stats;
 use crate::word::Word;
@@ -81,36 +81,31 @@ impl Table {
         self.homes(digest).map(|home| home / WAYS)
     }
 
-    /// The slot in a bucket that holds this partition, or a locked one that may.
     #[inline(always)]
-    pub(crate) fn find(&self, digest: Digest) -> Option<usize> {
+    fn glance<A: Access>(&self, index: usize) -> Glance<'_, A> {
+        Glance::new(&self.slots[index], &self.expiries[index])
+    }
+
+    /// The slot in a bucket that holds this partition. It can miss one that is being moved.
+    #[inline(always)]
+    pub(crate) fn find<A: Access>(&self, digest: Digest) -> Option<Glance<'_, A>> {
         let [home, other] = self.homes(digest);
         // Most are at home, and then the processor can fetch the slot without waiting for the tags.
-        if self.tags[home / WAYS].has(home % WAYS, digest.tag()) && self.may_hold(home, digest) {
-            return Some(home);
+        if self.tags[home / WAYS].has(home % WAYS, digest.tag())
+            && let glance = self.glance(home)
+            && glance.digest() == digest
+        {
+            return Some(glance);
         }
-        match self.find_in(home / WAYS, digest) {
-            None => self.find_in(other / WAYS, digest),
-            found => found,
+        for bucket in [home / WAYS, other / WAYS] {
+            for way in self.tags[bucket].candidates(digest.tag()) {
+                let glance = self.glance(bucket * WAYS + way);
+                if glance.digest() == digest {
+                    return Some(glance);
+                }
+            }
         }
-    }
-
-    #[inline(always)]
-    fn may_hold(&self, index: usize, digest: Digest) -> bool {
-        let lock = self.slots[index].lock.get();
-        lock == digest.0 || lock == HELD
-    }
-
-    #[inline(always)]
-    fn find_in(&self, bucket: usize, digest: Digest) -> Option<usize> {
-        let mut slots = self.tags[bucket].candidates(digest.tag()).map(|way| bucket * WAYS + way);
-        slots.find(|&index| self.may_hold(index, digest))
-    }
-
-    /// Fails if the slot is locked or holds another partition. The caller then looks again.
-    #[inline(always)]
-    pub(crate) fn try_hold<A: Access>(&self, index: usize, digest: Digest) -> Option<Held<'_, A>> {
-        Held::try_new(&self.slots[index], &self.expiries[index], digest.0)
+        None
     }
 
     /// Reads every expiry and takes no lock.

@@ -2,16 +2,13 @@
 
 use core::marker::PhantomData;
 
-use super::access::{Access, HELD};
+use super::access::Access;
 use crate::algorithm::counter::Counter;
 use crate::state::step::Partition;
 use crate::word::Word;
 
-/// The lock word of a slot that holds no partition.
-const VACANT: u64 = 1 << 8;
-
 /// A partition's 64-bit name in a table. Its low byte is its tag, and is never zero, which keeps
-/// `HELD`, `VACANT` and the empty tag apart from every digest.
+/// a vacant slot and the empty tag apart from every digest.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Digest(pub(super) u64);
 
@@ -27,42 +24,33 @@ impl Digest {
     }
 }
 
+#[derive(Default)]
 #[repr(C, align(16))]
 pub(super) struct Slot {
-    /// The digest while the slot is free, so that one compare-and-swap both checks and locks it.
-    pub(super) lock: Word,
-    pub(super) counter: Counter,
+    lock: Word,
+    /// Zero while the slot is vacant. Written only by someone who holds both the gate and the lock.
+    digest: Word,
+    counter: Counter,
 }
 
-impl Default for Slot {
-    fn default() -> Self {
-        let slot = Self { lock: Word::default(), counter: Counter::default() };
-        slot.lock.set(VACANT);
-        slot
-    }
-}
-
-/// A locked slot. Dropping it unlocks.
-pub(crate) struct Held<'t, A: Access> {
+/// A slot that is being read without its lock. What it shows may be half written, and counts
+/// only once `is_whole` or `try_hold` says so.
+pub(crate) struct Glance<'t, A: Access> {
     slot: &'t Slot,
     expiry: &'t Word,
-    /// What the slot will be known by afterwards.
-    pub(super) name: u64,
+    version: u64,
     access: PhantomData<A>,
 }
 
-impl<'t, A: Access> Held<'t, A> {
+impl<'t, A: Access> Glance<'t, A> {
     #[inline(always)]
-    pub(super) fn try_new(slot: &'t Slot, expiry: &'t Word, name: u64) -> Option<Self> {
-        A::try_hold(&slot.lock, name).then(|| Self { slot, expiry, name, access: PhantomData })
+    pub(super) fn new(slot: &'t Slot, expiry: &'t Word) -> Self {
+        Self { slot, expiry, version: A::version(&slot.lock), access: PhantomData }
     }
 
-    /// Locks the slot whatever it holds.
-    #[inline]
-    pub(super) fn try_any(slot: &'t Slot, expiry: &'t Word) -> Option<Self> {
-        Some(slot.lock.get())
-            .filter(|&name| name != HELD)
-            .and_then(|name| Self::try_new(slot, expiry, name))
+    #[inline(always)]
+    pub(super) fn digest(&self) -> Digest {
+        Digest(self.slot.digest.get())
     }
 
     #[inline(always)]
@@ -70,22 +58,49 @@ impl<'t, A: Access> Held<'t, A> {
         Partition { counter: &self.slot.counter, expiry: self.expiry }
     }
 
+    /// Whether nobody has held the slot since this glance began.
+    #[inline(always)]
+    pub(crate) fn is_whole(&self) -> bool {
+        A::is_unchanged(&self.slot.lock, self.version)
+    }
+
+    /// Locks the slot if what was read is whole.
+    #[inline(always)]
+    pub(crate) fn try_hold(&self) -> Option<Held<'t, A>> {
+        A::try_hold(&self.slot.lock, self.version).then(|| Held(Self { ..*self }))
+    }
+}
+
+/// A locked slot. Dropping it unlocks.
+pub(crate) struct Held<'t, A: Access>(Glance<'t, A>);
+
+impl<'t, A: Access> Held<'t, A> {
+    #[inline(always)]
+    pub(crate) fn partition(&self) -> Partition<'t> {
+        self.0.partition()
+    }
+
+    #[inline]
+    pub(super) fn rename(&self, digest: Digest) {
+        self.0.slot.digest.set(digest.0);
+    }
+
     pub(crate) fn copy_from(&self, other: Partition<'_>) {
-        self.slot.counter.copy_from(other.counter);
-        self.expiry.set(other.expiry.get());
+        self.0.slot.counter.copy_from(other.counter);
+        self.0.expiry.set(other.expiry.get());
     }
 
     /// Moves a partition here, and leaves its slot vacant.
-    pub(super) fn take_from(&self, other: &mut Self) {
+    pub(super) fn take_from(&self, other: &Self) {
         self.copy_from(other.partition());
-        other.expiry.set(0);
-        other.name = VACANT;
+        other.0.expiry.set(0);
+        other.0.slot.digest.set(0);
     }
 }
 
 impl<A: Access> Drop for Held<'_, A> {
     #[inline(always)]
     fn drop(&mut self) {
-        A::release(&self.slot.lock, self.name);
+        A::release(&self.0.slot.lock, self.0.version);
     }
 }

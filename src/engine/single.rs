@@ -1,0 +1,134 @@
+//! A call on one limit.
+
+use core::convert::identity;
+
+use super::{Driver, Engine, Scratch};
+use crate::decision::Decision;
+use crate::key::Key;
+use crate::policy::Policy;
+use crate::policy::label::Mode;
+use crate::policy::rate::Algorithm;
+use crate::state::request::{Ask, Operation};
+use crate::state::step::{is_steady, step_any, step_if_spent, step_steady};
+use crate::table::access::Access;
+use crate::table::slot::{Digest, Glance};
+
+impl Engine {
+    /// `decide`, compiled into the caller for the default kind of policy.
+    #[inline(always)]
+    pub(crate) fn acquire<D: Driver>(
+        &self,
+        driver: D,
+        key: &Key<'_>,
+        policy: &Policy,
+        cost: u64,
+    ) -> Decision {
+        if policy.mode() == Mode::Off {
+            return Decision::untracked(policy);
+        }
+        let now = driver.now();
+        let digest = Digest::new(self.hash(key, policy));
+        let can_pass = (1..=policy.limit()).contains(&cost);
+        if policy.algorithm() == Algorithm::Sliding
+            && policy.queue == 0
+            && can_pass
+            && let Some(glance) = self.table.find::<D::Access>(digest)
+            && let Some(decision) =
+                try_steady(glance, Ask::new(policy, Operation::Acquire, cost), now)
+        {
+            return decision;
+        }
+        // Built anew, because returning it whole would keep the one above in memory too.
+        let decision = self.acquire_any(driver, digest, policy, cost, now);
+        Decision { limit: policy.limit(), mode: policy.mode(), ..decision }
+    }
+
+    #[inline(never)]
+    fn acquire_any<D: Driver>(
+        &self,
+        driver: D,
+        digest: Digest,
+        policy: &Policy,
+        cost: u64,
+        now: u64,
+    ) -> Decision {
+        self.decide(driver, digest, Ask::new(policy, Operation::Acquire, cost), now)
+    }
+
+    /// Any operation.
+    #[inline(never)]
+    pub(crate) fn decide_one<D: Driver>(&self, driver: D, key: &Key<'_>, ask: Ask<'_>) -> Decision {
+        if !ask.is_tracked() {
+            return Decision::untracked(ask.policy);
+        }
+        let now = driver.now();
+        let hash = ask.receipt.map_or_else(|| self.hash(key, ask.policy), |r| r.partition as u64);
+        self.decide(driver, Digest::new(hash), ask, now)
+    }
+
+    #[inline(always)]
+    fn decide<D: Driver>(&self, driver: D, digest: Digest, ask: Ask<'_>, now: u64) -> Decision {
+        let Some(glance) = self.table.find::<D::Access>(digest) else {
+            return self.decide_unplaced(driver, digest, ask.spilled(), now);
+        };
+        match try_steady(glance, ask, now) {
+            Some(decision) => decision,
+            None => self.decide_unsteady(driver, digest, ask.spilled(), now),
+        }
+    }
+
+    #[inline(never)]
+    fn decide_unsteady<D: Driver>(
+        &self,
+        driver: D,
+        digest: Digest,
+        ask: Ask<'_>,
+        mut now: u64,
+    ) -> Decision {
+        let mut tries = 0;
+        while let Some(glance) = self.table.find::<D::Access>(digest) {
+            if let Some(held) = glance.try_hold() {
+                return step_any(held.partition(), ask, now, identity);
+            }
+            D::Access::pause(&mut tries);
+            now = driver.now();
+        }
+        self.decide_unplaced(driver, digest, ask, now)
+    }
+
+    /// A partition that is in no bucket.
+    #[inline(never)]
+    fn decide_unplaced<D: Driver>(
+        &self,
+        driver: D,
+        digest: Digest,
+        ask: Ask<'_>,
+        now: u64,
+    ) -> Decision {
+        let gate = self.gate(driver, now);
+        let (now, mut tries) = (gate.now, 0);
+        let held = loop {
+            match gate.find(digest).map(|glance| glance.try_hold()) {
+                Some(Some(held)) => break held,
+                Some(None) => D::Access::pause(&mut tries),
+                None if ask.creates() => break gate.claim(digest),
+                None => return step_any(Scratch::default().partition(), ask, now, identity),
+            }
+        };
+        drop(gate);
+        step_any(held.partition(), ask, now, identity)
+    }
+}
+
+/// `None` if the counter is not steady, or another thread came between.
+#[inline(always)]
+fn try_steady<A: Access>(glance: Glance<'_, A>, ask: Ask<'_>, now: u64) -> Option<Decision> {
+    if !is_steady(glance.partition().counter, ask.policy, now) {
+        return None;
+    }
+    // Such a refusal writes nothing, so a caller who hammers slows nobody else.
+    if let Some(refusal) = step_if_spent(glance.partition(), ask, now) {
+        return glance.is_whole().then_some(refusal);
+    }
+    Some(step_steady(glance.try_hold()?.partition(), ask, now, identity))
+}
