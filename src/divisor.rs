@@ -5,14 +5,23 @@
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Divisor {
     value: u64,
-    inverse: u64,
+    factor: u64,
+    addend: u64,
+    shift: u8,
 }
 
 impl Divisor {
     /// Zero is taken as one.
     pub(crate) const fn new(value: u64) -> Self {
         let value = if value == 0 { 1 } else { value };
-        Self { value, inverse: u64::MAX / value }
+        let shift = value.ilog2();
+        let down = (u128::MAX >> (64 - shift)) / value as u128;
+        let excess = (down as u64).wrapping_add(1).wrapping_mul(value);
+        let (factor, addend) = match excess {
+            1.. if excess <= 1 << shift => (down as u64 + 1, 0),
+            _ => (down as u64, down as u64),
+        };
+        Self { value, factor, addend, shift: shift as u8 }
     }
 
     #[inline(always)]
@@ -22,11 +31,9 @@ impl Divisor {
 
     #[inline(always)]
     pub(crate) fn div_rem(self, number: u64) -> (u64, u64) {
-        // The inverse is short by less than 2^-64, so the guess is short by at most one.
-        let guess = scale(number, self.inverse);
-        let rest = number - guess * self.value;
-        let short = rest >= self.value;
-        (guess + u64::from(short), rest.min(rest.wrapping_sub(self.value)))
+        let quotient = ((product(number, self.factor) + u128::from(self.addend)) >> 64) as u64
+            >> (self.shift & 63);
+        (quotient, number - quotient * self.value)
     }
 
     /// The quotient saturates.

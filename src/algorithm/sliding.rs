@@ -139,9 +139,9 @@ impl<'a> Meter<'a> for Sliding<'a> {
                 front.last = select(out, run.times.last, front.last);
             }
         }
-        let (from, spare) = (front.anchor.max(horizon), rate.pace.get() - 1);
-        let (back, rest) = rate.pace.div_rem(from - front.anchor + spare);
-        front.anchor = (from + (spare - rest)).min(front.last);
+        let pace = rate.pace.get();
+        let (back, _) = rate.pace.div_rem(horizon.saturating_sub(front.anchor) + (pace - 1));
+        front.anchor = (front.anchor + back * pace).min(front.last);
         Self { counter, rate, at, used: used.wrapping_sub(back), front }
     }
 

@@ -7,14 +7,13 @@ use crate::decision::Decision;
 use crate::key::Key;
 use crate::policy::Policy;
 use crate::policy::label::Mode;
-use crate::policy::rate::Algorithm;
 use crate::state::request::{Ask, Operation};
 use crate::state::step::{is_steady, step_any, step_if_spent, step_steady};
 use crate::table::access::Access;
 use crate::table::slot::{Digest, Glance};
 
 impl Engine {
-    /// `decide`, compiled into the caller for the default kind of policy.
+    /// As `decide`, with the steady case compiled into the caller.
     #[inline(always)]
     pub(crate) fn acquire<D: Driver>(
         &self,
@@ -29,8 +28,7 @@ impl Engine {
         let now = driver.now();
         let digest = Digest::new(self.hash(key, policy));
         let can_pass = (1..=policy.limit()).contains(&cost);
-        if policy.algorithm() == Algorithm::Sliding
-            && policy.queue == 0
+        if policy.queue == 0
             && can_pass
             && let Some(glance) = self.table.find::<D::Access>(digest)
             && let Some(decision) =
@@ -56,7 +54,7 @@ impl Engine {
     }
 
     /// Any operation.
-    #[inline(never)]
+    #[inline]
     pub(crate) fn decide_one<D: Driver>(&self, driver: D, key: &Key<'_>, ask: Ask<'_>) -> Decision {
         if !ask.is_tracked() {
             return Decision::untracked(ask.policy);
@@ -66,7 +64,7 @@ impl Engine {
         self.decide(driver, Digest::new(hash), ask, now)
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn decide<D: Driver>(&self, driver: D, digest: Digest, ask: Ask<'_>, now: u64) -> Decision {
         let Some(glance) = self.table.find::<D::Access>(digest) else {
             return self.decide_unplaced(driver, digest, ask.spilled(), now);

@@ -101,23 +101,19 @@ pub(crate) fn step_any(
     now: u64,
     confirm: impl FnOnce(bool) -> bool,
 ) -> Decision {
-    with_meter!(ask.policy.rate.algorithm, M => {
-        let rate = stored_rate(partition.counter, &ask.policy.rate);
-        Step::<M<'_>>::new(partition, ask, &rate, now, now).run(confirm)
-    })
+    let former = former_rate(partition.counter, &ask.policy.rate);
+    let rate = former.as_ref().unwrap_or(&ask.policy.rate);
+    with_meter!(rate.algorithm, M => Step::<M<'_>>::new(partition, ask, rate, now, now).run(confirm))
 }
 
-/// The rate at which to read a counter. Until the next spending, permits come back at the pace
-/// under which they were taken, except that a bucket takes a faster refill at once.
+/// The rate at which to read a counter, if that is not the policy's. Until the next spending,
+/// permits come back at the pace under which they were taken, except that a bucket takes a faster
+/// refill at once.
 #[inline(always)]
-fn stored_rate(counter: &Counter, rate: &Rate) -> Rate {
+fn former_rate(counter: &Counter, rate: &Rate) -> Option<Rate> {
     let stored = counter.refill.get();
     let upgrade = rate.algorithm == Algorithm::Bucket && rate.stamp > stored;
-    if stored == rate.stamp || upgrade || counter.is_unused() {
-        *rate
-    } else {
-        rate.with_refill(stored)
-    }
+    (stored != rate.stamp && !upgrade && !counter.is_unused()).then(|| rate.with_refill(stored))
 }
 
 /// Books the slot that is `wait` away, if the queue has room.
@@ -129,10 +125,11 @@ fn enqueue(
     [now, wait]: [u64; 2],
     confirm: impl FnOnce(bool) -> bool,
 ) -> Decision {
-    with_meter!(policy.rate.algorithm, M => {
-        let rate = stored_rate(partition.counter, &policy.rate);
-        let ask = Ask::new(policy, Operation::Acquire, cost);
-        Step::<M<'_>>::new(partition, ask, &rate, now, now).book(&rate, wait, confirm)
+    let former = former_rate(partition.counter, &policy.rate);
+    let rate = former.as_ref().unwrap_or(&policy.rate);
+    let ask = Ask::new(policy, Operation::Acquire, cost);
+    with_meter!(rate.algorithm, M => {
+        Step::<M<'_>>::new(partition, ask, rate, now, now).book(rate, wait, confirm)
     })
 }
 

@@ -146,9 +146,10 @@ impl<'t, A: Access> Gate<'t, A> {
     /// The first slot of a run of `WAYS` that is idle and can be locked.
     #[inline(always)]
     fn first_idle(&self, start: usize) -> Option<(usize, Held<'t, A>)> {
-        let expiries = self.table.expiries[start..][..WAYS].iter().rev();
-        let mut idle =
-            expiries.fold(0_u32, |idle, expiry| idle * 2 + u32::from(is_idle(expiry, self.now)));
+        let (expiries, mut idle) = (&self.table.expiries[start..][..WAYS], 0_u32);
+        for expiry in expiries.iter().rev() {
+            idle = idle * 2 + u32::from(is_idle(expiry, self.now));
+        }
         while idle != 0 {
             let index = start + idle.trailing_zeros() as usize;
             if let Some(held) = self.try_idle(index) {

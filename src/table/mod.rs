@@ -71,9 +71,8 @@ impl Table {
     /// The slot that a partition prefers in each of its two buckets.
     #[inline(always)]
     fn homes(&self, digest: Digest) -> [usize; 2] {
-        // The tag has the low 8 bits, and each choice has 28.
-        let choices = [digest.0 >> 36, digest.0 >> 8 & 0xfff_ffff];
-        choices.map(|bits| ((bits * self.main_slots() as u64) >> 28) as usize)
+        [digest.0 & !0xff, digest.0 >> 8 << 36]
+            .map(|bits| crate::divisor::scale(bits, self.main_slots() as u64) as usize)
     }
 
     #[inline(always)]
