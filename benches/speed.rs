@@ -6,6 +6,7 @@ mod memory_store;
 #[allow(dead_code)] // Shared with the tests, which use more of it.
 mod random;
 
+use std::cell::Cell;
 use std::fmt::Write;
 use std::hint::black_box;
 use std::net::IpAddr;
@@ -105,11 +106,19 @@ fn decisions(rows: &mut Rows) {
     stack::<2>(rows);
     stack::<4>(rows);
     stack::<8>(rows);
+    let (next, global) = (Cell::new(0_u64), policy("1000000/min"));
+    let fresh = move || next.replace(next.get() + 1);
+    let (brief, also_fresh) = (policy("5/s"), fresh.clone());
+    rows.shared("new keys", 1, move |limiter, _| limiter.acquire(fresh(), &brief));
+    rows.shared("stack of a new key and a global limit", 1, move |limiter, _| {
+        let requests = [Request::new(also_fresh(), &brief), Request::new("all", &global)];
+        limiter.acquire_all(&requests).is_allowed()
+    });
     rows.shared("queue, always full", 1_000, move |limiter, key| limiter.acquire(key, &queue));
     rows.shared("cost of 1 to 4", 1_000, move |limiter, key| {
         limiter.acquire_n(key, &plain, key as u64 % 4 + 1)
     });
-    rows.shared("peek", 1_000, move |limiter, key| limiter.peek(key, &plain));
+    rows.shared("peek at an unknown key", 1_000, move |limiter, key| limiter.peek(key, &plain));
     rows.shared("record", 1_000, move |limiter, key| limiter.record(key, &plain, 1));
     rows.shared("charge and refund", 1_000, move |limiter, key| {
         limiter.charge(&[Request::new(key, &plain)]).1.map(|charge| limiter.refund(charge))

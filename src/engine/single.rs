@@ -8,7 +8,7 @@ use crate::key::Key;
 use crate::policy::Policy;
 use crate::policy::label::Mode;
 use crate::state::request::{Ask, Operation};
-use crate::state::step::{is_steady, step_any, step_if_spent, step_steady};
+use crate::state::step::{is_steady, step, step_if_spent, step_steady};
 use crate::table::access::Access;
 use crate::table::slot::{Digest, Glance};
 
@@ -27,17 +27,18 @@ impl Engine {
         }
         let now = driver.now();
         let digest = Digest::new(self.hash(key, policy));
+        let found = self.table.find::<D::Access>(digest);
         let can_pass = (1..=policy.limit()).contains(&cost);
         if policy.queue == 0
             && can_pass
-            && let Some(glance) = self.table.find::<D::Access>(digest)
+            && let Some(glance) = &found
             && let Some(decision) =
                 try_steady(glance, Ask::new(policy, Operation::Acquire, cost), now)
         {
             return decision;
         }
         // Built anew, because returning it whole would keep the one above in memory too.
-        let decision = self.acquire_any(driver, digest, policy, cost, now);
+        let decision = self.acquire_any(driver, digest, found.is_some(), policy, cost, now);
         Decision { limit: policy.limit(), mode: policy.mode(), ..decision }
     }
 
@@ -46,11 +47,17 @@ impl Engine {
         &self,
         driver: D,
         digest: Digest,
+        placed: bool,
         policy: &Policy,
         cost: u64,
         now: u64,
     ) -> Decision {
-        self.decide(driver, digest, Ask::new(policy, Operation::Acquire, cost), now)
+        let ask = Ask::new(policy, Operation::Acquire, cost);
+        if placed {
+            self.decide(driver, digest, ask, now)
+        } else {
+            self.decide_unplaced(driver, digest, ask, now)
+        }
     }
 
     /// Any operation.
@@ -65,33 +72,19 @@ impl Engine {
     }
 
     #[inline(never)]
-    fn decide<D: Driver>(&self, driver: D, digest: Digest, ask: Ask<'_>, now: u64) -> Decision {
-        let Some(glance) = self.table.find::<D::Access>(digest) else {
-            return self.decide_unplaced(driver, digest, ask.spilled(), now);
-        };
-        match try_steady(glance, ask, now) {
-            Some(decision) => decision,
-            None => self.decide_unsteady(driver, digest, ask.spilled(), now),
-        }
-    }
-
-    #[inline(never)]
-    fn decide_unsteady<D: Driver>(
-        &self,
-        driver: D,
-        digest: Digest,
-        ask: Ask<'_>,
-        mut now: u64,
-    ) -> Decision {
+    fn decide<D: Driver>(&self, driver: D, digest: Digest, ask: Ask<'_>, mut now: u64) -> Decision {
         let mut tries = 0;
         while let Some(glance) = self.table.find::<D::Access>(digest) {
+            if let Some(decision) = try_steady(&glance, ask, now) {
+                return decision;
+            }
             if let Some(held) = glance.try_hold() {
-                return step_any(held.partition(), ask, now, identity);
+                return step(held.partition(), ask.spilled(), now, identity);
             }
             D::Access::pause(&mut tries);
             now = driver.now();
         }
-        self.decide_unplaced(driver, digest, ask, now)
+        self.decide_unplaced(driver, digest, ask.spilled(), now)
     }
 
     /// A partition that is in no bucket.
@@ -104,23 +97,20 @@ impl Engine {
         now: u64,
     ) -> Decision {
         let gate = self.gate(driver, now);
-        let (now, mut tries) = (gate.now, 0);
-        let held = loop {
-            match gate.find(digest).map(|glance| glance.try_hold()) {
-                Some(Some(held)) => break held,
-                Some(None) => D::Access::pause(&mut tries),
-                None if ask.creates() => break gate.claim(digest),
-                None => return step_any(Scratch::default().partition(), ask, now, identity),
-            }
+        let now = gate.now;
+        let held = match gate.hold(digest) {
+            Some(held) => held,
+            None if ask.creates() => gate.claim(digest),
+            None => return step(Scratch::default().partition(), ask, now, identity),
         };
         drop(gate);
-        step_any(held.partition(), ask, now, identity)
+        step(held.partition(), ask, now, identity)
     }
 }
 
 /// `None` if the counter is not steady, or another thread came between.
 #[inline(always)]
-fn try_steady<A: Access>(glance: Glance<'_, A>, ask: Ask<'_>, now: u64) -> Option<Decision> {
+fn try_steady<A: Access>(glance: &Glance<'_, A>, ask: Ask<'_>, now: u64) -> Option<Decision> {
     if !is_steady(glance.partition().counter, ask.policy, now) {
         return None;
     }

@@ -1,15 +1,16 @@
 //! A call on a stack of limits.
 
-use core::array::from_fn;
-
 use super::{Driver, Engine, Scratch};
 use crate::state::MAX_STACK;
 use crate::state::charge::Charge;
 use crate::state::decisions::Decisions;
-use crate::state::request::{Operation, Request};
-use crate::state::stack::{Limit, Stack};
+use crate::state::request::{Ask, Operation, Request};
+use crate::state::stack::Stack;
+use crate::state::step::is_steady;
+use crate::state::walk::{Limit, Walk};
 use crate::table::access::Access;
-use crate::table::slot::{Digest, Glance, Held};
+use crate::table::gate::Gate;
+use crate::table::slot::{Digest, Held};
 
 impl Engine {
     /// `operation` replaces the requests' own, if it is given.
@@ -20,16 +21,15 @@ impl Engine {
         requests: &[Request<'_>],
         operation: Option<Operation>,
     ) -> Decisions {
-        // Most stacks are short, and need not set up room for eight.
+        // Filled in place, because moving it is slow.
+        let mut decisions = Decisions::blank(requests.len(), None);
         match requests {
-            [only] if operation.is_none() && only.operation() == Operation::Acquire => {
-                let mut decisions = Decisions::blank(1, None);
+            [only] if operation.is_none() && only.operation() != Operation::Charge => {
                 decisions.each[0] = self.decide_one(driver, &only.key, only.ask);
-                decisions
             }
-            [] | [_] | [_, _] => self.decide_up_to::<D, 2>(driver, requests, operation),
-            _ => self.decide_up_to::<D, MAX_STACK>(driver, requests, operation),
+            _ => self.decide_stack(driver, requests, operation, &mut decisions),
         }
+        decisions
     }
 
     pub(crate) fn charge<D: Driver>(
@@ -49,90 +49,78 @@ impl Engine {
         }
     }
 
+    /// Most stacks need no plan: each limit is found and locked as its turn comes. Nobody waits
+    /// while holding a slot, so no order of limits can deadlock.
     #[inline(never)]
-    fn decide_up_to<D: Driver, const N: usize>(
+    fn decide_stack<D: Driver>(
         &self,
         driver: D,
         requests: &[Request<'_>],
         operation: Option<Operation>,
-    ) -> Decisions {
-        let name = |request: &Request<'_>| self.hash(&request.key, request.policy()).into();
-        let mut stack = Stack::<N>::new(requests);
-        if let Err(error) = stack.fill(operation, name) {
-            return Decisions::blank(0, Some(error));
-        }
-        let mut tries = 0;
-        loop {
-            let now = driver.now();
-            let mut found = [const { None }; N];
-            for (glance, limit) in found.iter_mut().zip(stack.limits()) {
-                *glance = self.table.find::<D::Access>(digest_of(limit));
-                if glance.is_none() {
-                    return self.decide_at_gate(driver, &stack, now);
-                }
+        decisions: &mut Decisions,
+    ) {
+        let (length, now) = (requests.len(), driver.now());
+        let open = |place: usize| {
+            let Request { key, ask: own @ Ask { policy, cost, .. } } = &requests[place];
+            let operation = operation.unwrap_or(own.operation);
+            if !(operation.can_be_refused() && own.is_tracked() && policy.queue == 0) {
+                return None;
             }
-            let mut held = [const { None }; N];
-            if try_hold_all(&found, &mut held) {
-                return stack.run(|place| held[place].as_ref().map(Held::partition), now);
+            let hash = self.hash(key, policy);
+            // A counter that appears twice fails here, since it is already held.
+            let held = self.table.find::<D::Access>(Digest::new(hash))?.try_hold()?;
+            let ask = Ask { may_queue: false, ..Ask::new(policy, operation, *cost) };
+            is_steady(held.partition().counter, policy, now)
+                .then(|| (Limit { partition: hash.into(), ask }, held.partition(), held))
+        };
+        if length > MAX_STACK || !(Walk::<_, true> { open, length, now }).run(decisions) {
+            let name = |request: &Request<'_>| self.hash(&request.key, request.policy()).into();
+            match &Stack::new(requests, operation, name) {
+                Ok(stack) => self.decide_planned(driver, stack, now, decisions),
+                Err(error) => *decisions = Decisions::blank(0, Some(*error)),
             }
-            D::Access::pause(&mut tries);
         }
     }
 
-    /// A stack with a partition that is in no bucket. New ones get a slot only if they are
-    /// charged, so a refused stack evicts nobody.
     #[inline(never)]
-    fn decide_at_gate<D: Driver, const N: usize>(
+    fn decide_planned<D: Driver>(
         &self,
         driver: D,
-        stack: &Stack<'_, N>,
-        now: u64,
-    ) -> Decisions {
-        let gate = self.gate(driver, now);
-        let (limits, mut tries) = (stack.limits(), 0);
-        let mut held = [const { None }; N];
-        let find = |place| gate.find(digest_of(limits.get(place)?));
-        while !try_hold_all(&from_fn(find), &mut held) {
-            D::Access::pause(&mut tries);
-        }
-        let new: [Option<Scratch>; N] = from_fn(|place| {
-            (place < limits.len() && held[place].is_none()).then(|| {
-                let scratch = Scratch::default();
-                scratch.counter.life.set(gate.new_life());
-                scratch
-            })
-        });
-        let partition = |place: usize| {
-            held[place]
-                .as_ref()
-                .map(Held::partition)
-                .or(new[place].as_ref().map(Scratch::partition))
-        };
-        let decisions = stack.run(partition, gate.now);
-        for (scratch, limit) in new.iter().zip(limits) {
-            if let Some(scratch) = scratch.as_ref().filter(|scratch| !scratch.counter.is_unused()) {
-                gate.claim(digest_of(limit)).copy_from(scratch.partition());
+        stack: &Stack<'_>,
+        mut now: u64,
+        decisions: &mut Decisions,
+    ) {
+        let find = |place: usize| self.table.find::<D::Access>(digest_of(&stack.limits()[place]));
+        let open = |place| find(place)?.try_hold().map(|held| (held.partition(), held));
+        let mut tries = 0;
+        while (0..stack.limits().len()).all(|place| find(place).is_some()) {
+            if stack.run(open, now, decisions) {
+                return;
             }
+            D::Access::pause(&mut tries);
+            now = driver.now();
         }
-        decisions
+        decide_at_gate(&self.gate(driver, now), stack, decisions);
     }
 }
 
-/// All or none, so that nobody waits while holding a slot and no order of limits can deadlock.
-#[inline(always)]
-fn try_hold_all<'t, A: Access, const N: usize>(
-    found: &[Option<Glance<'t, A>>; N],
-    held: &mut [Option<Held<'t, A>>; N],
-) -> bool {
-    for (place, glance) in found.iter().enumerate() {
-        let Some(glance) = glance else { continue };
-        held[place] = glance.try_hold();
-        if held[place].is_none() {
-            held.fill_with(|| None);
-            return false;
+/// A stack with a partition that is in no bucket. New ones get a slot only if they are charged,
+/// so a refused stack evicts nobody.
+fn decide_at_gate<A: Access>(gate: &Gate<'_, A>, stack: &Stack<'_>, decisions: &mut Decisions) {
+    let (limits, new) = (stack.limits(), <[Scratch; MAX_STACK]>::default());
+    let open = |place: usize| {
+        let held = gate.hold(digest_of(&limits[place]));
+        if held.is_none() {
+            new[place].counter.life.set(gate.new_life());
+        }
+        Some((held.as_ref().map_or(new[place].partition(), Held::partition), held))
+    };
+    stack.run(open, gate.now, decisions);
+    for (scratch, limit) in new.iter().zip(limits) {
+        if !scratch.counter.is_unused() {
+            gate.claim(digest_of(limit)).copy_from(scratch.partition());
         }
     }
-    true
 }
 
 #[inline(always)]

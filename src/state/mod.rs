@@ -5,6 +5,7 @@ pub(crate) mod decisions;
 pub(crate) mod request;
 pub(crate) mod stack;
 pub(crate) mod step;
+pub(crate) mod walk;
 
 /// The most limits in one stack.
 pub const MAX_STACK: usize = 8;

@@ -26,6 +26,13 @@ pub enum Operation {
     Refund,
 }
 
+impl Operation {
+    #[inline(always)]
+    pub(crate) fn can_be_refused(self) -> bool {
+        matches!(self, Self::Acquire | Self::Charge | Self::Peek)
+    }
+}
+
 /// A key, a policy and a cost: one limit of a stack, or of a call to a store.
 #[derive(Clone, Copy)]
 #[must_use]

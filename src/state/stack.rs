@@ -1,80 +1,53 @@
-//! Several limits at once: all or nothing.
+//! The requests of a stack, reduced to the distinct counters that they touch.
 
-use alloc::vec::Vec;
-
-use super::charge::{Charge, Receipt};
+use super::MAX_STACK;
 use super::decisions::{Decisions, StackError};
 use super::request::{Ask, Operation, Request};
-use super::step::{Partition, step, with_meter};
-use crate::algorithm::{Meter, Spending, bucket::Bucket, fixed::Fixed, sliding::Sliding};
+use super::step::Partition;
+use super::walk::{Limit, Walk};
 use crate::decision::Decision;
 use crate::policy::Policy;
 use crate::policy::label::Mode;
-use crate::policy::rate::Algorithm;
 
-/// One distinct counter of a stack.
-#[derive(Clone, Copy)]
-pub(crate) struct Limit<'a> {
-    pub(crate) partition: u128,
-    ask: Ask<'a>,
-}
-
-impl<'a> Limit<'a> {
-    pub(crate) fn policy(&self) -> &'a Policy {
-        self.ask.policy
-    }
-}
-
-/// Up to `N` requests, reduced to the distinct counters that they touch.
-pub(crate) struct Stack<'a, const N: usize> {
+pub(crate) struct Stack<'a> {
     requests: &'a [Request<'a>],
-    limits: [Limit<'a>; N],
+    limits: [Limit<'a>; MAX_STACK],
     length: usize,
-    /// For each request, its place in `limits`, or `N` if it is untracked.
-    places: [u8; N],
+    /// For each request, its place in `limits`, or `MAX_STACK` if it is untracked.
+    places: [u8; MAX_STACK],
 }
 
-impl<'a, const N: usize> Stack<'a, N> {
-    /// A stack that `fill` has yet to read. It is filled in place, because moving it is slow.
-    #[inline(always)]
-    pub(crate) fn new(requests: &'a [Request<'a>]) -> Self {
-        let filler = Ask::new(const { &Policy::per_second(0) }, Operation::Peek, 0);
-        Self {
-            requests,
-            limits: [Limit { partition: 0, ask: filler }; N],
-            length: 0,
-            places: [0; N],
-        }
-    }
-
+impl<'a> Stack<'a> {
     /// `name` gives a request's partition. `operation` replaces the requests' own, if it is given.
     #[inline(always)]
-    pub(crate) fn fill(
-        &mut self,
+    pub(crate) fn new(
+        requests: &'a [Request<'a>],
         operation: Option<Operation>,
         name: impl Fn(&Request<'_>) -> u128,
-    ) -> Result<(), StackError> {
-        if self.requests.len() > N {
+    ) -> Result<Self, StackError> {
+        if requests.len() > MAX_STACK {
             return Err(StackError::TooManyLimits);
         }
-        for (index, request) in self.requests.iter().enumerate() {
-            let mut place = N;
+        let ask = Ask::new(const { &Policy::per_second(0) }, Operation::Peek, 0);
+        let limits = [Limit { partition: 0, ask }; MAX_STACK];
+        let mut stack = Self { requests, limits, length: 0, places: [MAX_STACK as u8; MAX_STACK] };
+        for (index, request) in requests.iter().enumerate() {
             if request.ask.is_tracked() {
                 let partition = request.ask.receipt.map_or_else(|| name(request), |r| r.partition);
                 let operation = operation.unwrap_or(request.ask.operation);
-                place = self.add(partition, Ask { operation, ..request.ask.spilled() })?;
+                let place = stack.add(partition, Ask { operation, ..request.ask.spilled() })?;
+                stack.places[index] = place as u8;
             }
-            self.places[index] = place as u8;
         }
         // A request runs at one time, so only one limit can choose it.
         let mut queue_taken = false;
-        for Limit { ask, .. } in &mut self.limits[..self.length] {
+        for Limit { ask, .. } in &mut stack.limits[..stack.length] {
             if ask.policy.queue > 0 && ask.policy.mode() == Mode::Enforce {
                 ask.may_queue = !queue_taken;
                 queue_taken = true;
             }
         }
-        Ok(())
+        Ok(stack)
     }
 
     #[inline(always)]
@@ -101,75 +74,30 @@ impl<'a, const N: usize> Stack<'a, N> {
         &self.limits[..self.length]
     }
 
-    /// Steps every limit, on the partition that `partition` gives for its place in `limits`.
-    #[inline(always)]
-    pub(crate) fn run<'p>(
+    /// Steps every limit, on the partition that `open` gives for its place in `limits`. If `open`
+    /// fails it gives false, and changes no counter.
+    pub(crate) fn run<'p, Guard>(
         &self,
-        partition: impl Fn(usize) -> Option<Partition<'p>>,
+        open: impl Fn(usize) -> Option<(Partition<'p>, Guard)>,
         now: u64,
-    ) -> Decisions {
-        let partitions: &[_; N] = &core::array::from_fn(partition);
-        let mut decisions = Decisions::blank(self.requests.len(), None);
-        let passed =
-            Walk { limits: self.limits(), partitions, now }.visit(0, &mut decisions.each, true);
-        if passed && self.limits().iter().any(|limit| limit.ask.operation == Operation::Charge) {
-            decisions.charge = self.charge(partitions, &decisions.each);
-        }
+        decisions: &mut Decisions,
+    ) -> bool {
+        let open =
+            |place| open(place).map(|(partition, guard)| (self.limits[place], partition, guard));
+        let opened = Walk::<_, false> { open, length: self.length, now }.run(decisions);
         if self.length < self.requests.len() {
-            self.spread(&mut decisions);
+            self.spread(decisions);
         }
-        decisions
+        opened
     }
 
     /// Turns one decision for each limit into one for each request.
     pub(crate) fn spread(&self, decisions: &mut Decisions) {
         // From the last, since no request comes before its limit's place.
         for (index, request) in self.requests.iter().enumerate().rev() {
-            let own = decisions.each[..N].get(usize::from(self.places[index])).copied();
+            let own = decisions.each.get(usize::from(self.places[index])).copied();
             decisions.each[index] = own.unwrap_or(Decision::untracked(request.policy()));
         }
         decisions.length = self.requests.len();
-    }
-
-    fn charge(&self, partitions: &[Option<Partition<'_>>], each: &[Decision]) -> Option<Charge> {
-        let mut receipts = Vec::with_capacity(self.length);
-        for ((limit, partition), decision) in
-            self.limits().iter().zip(partitions.iter().flatten()).zip(each)
-        {
-            let (Ask { policy, cost, operation, .. }, counter) = (limit.ask, partition.counter);
-            if operation == Operation::Charge && cost > 0 && !decision.would_refuse() {
-                let serial = with_meter!(policy.algorithm(), M => M::serial(counter));
-                let spending = Spending { at: counter.head.get(), cost, serial };
-                let (partition, life) = (limit.partition, counter.life.get());
-                receipts.push(Receipt { policy: *policy, partition, life, spending });
-            }
-        }
-        (!receipts.is_empty()).then_some(Charge { receipts })
-    }
-}
-
-struct Walk<'a> {
-    limits: &'a [Limit<'a>],
-    partitions: &'a [Option<Partition<'a>>],
-    now: u64,
-}
-
-impl Walk<'_> {
-    /// Judges each limit on the way down, and spends on the way back up if all of them passed.
-    fn visit(&self, place: usize, decisions: &mut [Decision], mut passed: bool) -> bool {
-        let (Some(limit), Some(&Some(partition)), [decision, rest @ ..]) =
-            (self.limits.get(place), self.partitions.get(place), decisions)
-        else {
-            return passed;
-        };
-        let observed = limit.ask.policy.mode() == Mode::Observe;
-        *decision = step(partition, limit.ask.spilled(), self.now, |passes| {
-            passed &= passes || observed;
-            if place + 1 < self.limits.len() {
-                passed = self.visit(place + 1, rest, passed);
-            }
-            passed
-        });
-        passed
     }
 }

@@ -45,19 +45,17 @@ pub(crate) use with_meter;
 /// Decides one request.
 ///
 /// `confirm` is called once, before anything is written. It is told whether the request passes,
-/// and answers whether to spend: that is how a stack charges all of its limits or none.
-#[inline(always)]
+/// and answers whether to write: that is how a stack charges all of its limits or none.
+#[inline(never)]
 pub(crate) fn step(
     partition: Partition<'_>,
     ask: Ask<'_>,
     now: u64,
     confirm: impl FnOnce(bool) -> bool,
 ) -> Decision {
-    if is_steady(partition.counter, ask.policy, now) {
-        step_steady(partition, ask, now, confirm)
-    } else {
-        step_any(partition, ask.spilled(), now, confirm)
-    }
+    let former = former_rate(partition.counter, &ask.policy.rate);
+    let rate = former.as_ref().unwrap_or(&ask.policy.rate);
+    with_meter!(rate.algorithm, M => Step::<M<'_>>::new(partition, ask, rate, now, now).run(confirm))
 }
 
 /// Whether time has gone forward, under the same limit, since the counter was last written.
@@ -83,27 +81,13 @@ pub(crate) fn step_steady(
 /// [`step_steady`], if the counter is spent and so the request refused. It needs no lock.
 #[inline(always)]
 pub(crate) fn step_if_spent(partition: Partition<'_>, ask: Ask<'_>, now: u64) -> Option<Decision> {
-    let asks = matches!(ask.operation, Operation::Acquire | Operation::Charge | Operation::Peek);
-    if !asks || ask.cost <= ask.policy.queue {
+    if !ask.operation.can_be_refused() || ask.cost <= ask.policy.queue {
         return None;
     }
     with_meter!(ask.policy.rate.algorithm, M => {
         let meter = M::read_if_spent(partition.counter, &ask.policy.rate, now)?;
         Some(Step { partition, ask, meter, now, at: now, queued: false, retuned: false }.run(|_| false))
     })
-}
-
-/// [`step`], out of line.
-#[inline(never)]
-pub(crate) fn step_any(
-    partition: Partition<'_>,
-    ask: Ask<'_>,
-    now: u64,
-    confirm: impl FnOnce(bool) -> bool,
-) -> Decision {
-    let former = former_rate(partition.counter, &ask.policy.rate);
-    let rate = former.as_ref().unwrap_or(&ask.policy.rate);
-    with_meter!(rate.algorithm, M => Step::<M<'_>>::new(partition, ask, rate, now, now).run(confirm))
 }
 
 /// The rate at which to read a counter, if that is not the policy's. Until the next spending,
@@ -183,8 +167,7 @@ impl<'a, M: Meter<'a>> Step<'a, M> {
             Operation::Acquire | Operation::Charge => true,
             Operation::Peek => false,
             Operation::Record | Operation::Reset | Operation::Refund => {
-                confirm(true);
-                return self.adjust();
+                return if confirm(true) { self.adjust() } else { self.standing(Verdict::Allow) };
             }
         };
         let Some(room) = policy.limit().checked_sub(cost) else {
@@ -277,6 +260,7 @@ impl<'a, M: Meter<'a>> Step<'a, M> {
                 if cost > 0 {
                     self.spend(cost);
                 }
+                return self.standing(Verdict::Allow);
             }
             Operation::Reset if counter.is_unused() => {}
             Operation::Reset => {
@@ -299,8 +283,12 @@ impl<'a, M: Meter<'a>> Step<'a, M> {
             counter.waiting.set(counter.waiting.get().saturating_sub(receipt.spending.cost));
         }
         // At the counter's own refill, and not at the one under which the charge was made.
-        let rate = self.rate().with_refill(counter.refill.get());
-        let idle = with_meter!(rate.algorithm, N => N::read(counter, &rate, self.at).refund(receipt.spending));
+        let idle = if self.retuned {
+            let rate = self.rate().with_refill(counter.refill.get());
+            with_meter!(rate.algorithm, N => N::read(counter, &rate, self.at).refund(receipt.spending))
+        } else {
+            self.meter.refund(receipt.spending)
+        };
         if let Some(idle) = idle {
             // The head never rewinds, or a newcomer could overtake an earlier booking.
             expiry.set(idle.max(self.at));

@@ -4,10 +4,10 @@ use core::fmt;
 
 use super::name::{Name, Secret};
 use crate::decision::{Decision, Verdict};
-use crate::state::MAX_STACK;
 use crate::state::decisions::{Decisions, StackError};
 use crate::state::request::Request;
-use crate::state::stack::{Limit, Stack};
+use crate::state::stack::Stack;
+use crate::state::walk::Limit;
 use crate::time::{SECOND, Timestamp};
 
 /// Long enough for the writers who won to finish.
@@ -15,15 +15,14 @@ const CONTENDED_RETRY: u64 = SECOND / 20;
 
 /// The requests of one call to a store, reduced to the distinct partitions that they touch.
 pub struct Batch<'a> {
-    pub(super) stack: Result<Stack<'a, MAX_STACK>, StackError>,
+    pub(super) stack: Result<Stack<'a>, StackError>,
 }
 
 impl<'a> Batch<'a> {
     /// Names the requests' partitions.
     #[must_use]
     pub fn new(requests: &'a [Request<'a>], secret: &Secret) -> Self {
-        let mut stack = Stack::new(requests);
-        Self { stack: stack.fill(None, |request| secret.name(request)).map(|()| stack) }
+        Self { stack: Stack::new(requests, None, |request| secret.name(request)) }
     }
 
     pub(super) fn limits(&self) -> &[Limit<'a>] {
@@ -39,7 +38,7 @@ impl<'a> Batch<'a> {
     /// Failing open instead would let anyone lift a limit by hammering it.
     pub fn contended(&self, now: Timestamp) -> Decisions {
         let refusal = |limit: &Limit<'_>| {
-            let policy = limit.policy();
+            let policy = limit.ask.policy;
             let (used, now, reset) = (policy.limit(), now.as_nanos(), CONTENDED_RETRY);
             let unspent = Decision::unspent(policy.limit(), policy.mode());
             Decision { used, now, reset, verdict: Verdict::Retry, ..unspent }

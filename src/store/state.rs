@@ -61,7 +61,7 @@ impl State {
             Ok(stack) => stack,
             Err(error) => return Ok(Decisions::blank(0, Some(*error))),
         };
-        let rates = || stack.limits().iter().map(|limit| &limit.policy().rate);
+        let rates = || stack.limits().iter().map(|limit| &limit.ask.policy.rate);
         let differs = |(state, rate): (&Self, &Rate)| {
             state
                 .shape
@@ -75,12 +75,12 @@ impl State {
         }
         let now = now.as_nanos();
         let before: Vec<Counter> = states.iter().map(|state| state.prepare(now)).collect();
-        let partition = |place| {
-            states
-                .get(place)
-                .map(|state: &Self| Partition { counter: &state.counter, expiry: &state.expiry })
+        let open = |place: usize| {
+            let Self { counter, expiry, .. } = &states[place];
+            Some((Partition { counter, expiry }, ()))
         };
-        let decisions = stack.run(partition, now);
+        let mut decisions = Decisions::blank(stack.limits().len(), None);
+        stack.run(open, now, &mut decisions);
         for ((state, before), rate) in states.iter_mut().zip(&before).zip(rates()) {
             state.changed = state.counter != *before;
             state.shape = state.shape.or(state.changed.then_some(*rate));

@@ -65,10 +65,22 @@ impl<'t, A: Access> Gate<'t, A> {
         gate
     }
 
+    /// Waits for a partition's lock. `None` if the table does not have it.
+    #[inline]
+    pub(crate) fn hold(&self, digest: Digest) -> Option<Held<'t, A>> {
+        let mut tries = 0;
+        loop {
+            match self.find(digest)?.try_hold() {
+                None => A::pause(&mut tries),
+                held => return held,
+            }
+        }
+    }
+
     /// As [`Table::find`], but `None` is certain. A partition in the overflow area counts as seen,
     /// and moves to a bucket if one has room by now.
-    #[inline]
-    pub(crate) fn find(&self, digest: Digest) -> Option<Glance<'t, A>> {
+    #[inline(always)]
+    fn find(&self, digest: Digest) -> Option<Glance<'t, A>> {
         let table = self.table;
         table.find(digest).or_else(|| {
             let entry = table.overflow.find(digest)?;
