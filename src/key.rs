@@ -2,7 +2,6 @@
 
 use alloc::{string::String, vec::Vec};
 use core::fmt;
-use core::hint::select_unpredictable as select;
 use core::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use crate::hash::sip::{Sip, halves};
@@ -72,7 +71,8 @@ mod sealed {
         Bytes = 2,
         Integer = 3,
         Negative = 4,
-        Ipv4 = 5,
+        /// IPv4. In a `Part`, so that both families take one word, also a /64 outside `::/8`.
+        Address = 5,
         Ipv6 = 6,
         Subject = 7,
         Header = 8,
@@ -114,11 +114,12 @@ impl<'a> Key<'a> {
     /// The table's name for this key under the policy with this identity.
     #[inline(always)]
     pub(crate) fn digest(&self, hasher: &Hasher, identity: u64) -> u64 {
-        let mut sum = self.first.terms(&hasher.lanes[0], identity, self.len());
+        let (word, rest) = self.first.split();
+        let mut sum = rest.terms(&hasher.lanes[0], identity, self.len());
         if self.rest[0].is_some() {
             sum = sum.wrapping_add(self.later_terms(hasher));
         }
-        hasher.finish(sum)
+        hasher.finish(sum, word)
     }
 
     #[inline]
@@ -131,6 +132,9 @@ impl<'a> Key<'a> {
     pub(crate) fn write(&self, sip: Sip) -> Sip {
         let parts = core::iter::once(&self.first).chain(self.rest.iter().flatten());
         parts.fold(sip.word(self.len()), |sip, part| match *part {
+            Part::Words(Kind::Address, [network, _]) if network > u32::MAX.into() => {
+                sip.word(Kind::Ipv6 as u64).word(0).word(network)
+            }
             Part::Words(kind, [low, high]) => sip.word(kind as u64).word(low).word(high),
             Part::Bytes(kind, bytes) => sip.word(kind as u64).field(bytes),
             Part::Nested(key) => key.write(sip.word(Kind::Nested as u64)),
@@ -144,17 +148,31 @@ impl Part<'_> {
         // Both families take one path, since a branch between them mispredicts.
         let v4 = if let IpAddr::V4(v4) = &address { v4 } else { &Ipv4Addr::UNSPECIFIED }.to_bits();
         let v6 = if let IpAddr::V6(v6) = &address { v6 } else { &Ipv6Addr::UNSPECIFIED }.to_bits();
-        if matches!(v6 >> 32, MAPPED | NAT64) {
-            return Self::Words(Kind::Ipv4, [(v6 as u32).into(), 0]);
+        let [low, high] = halves(v6 & u128::MAX << (128 - ipv6_prefix));
+        let reserved = high >> 56 < u64::from(address.is_ipv6());
+        if low == 0 && !reserved {
+            Self::Words(Kind::Address, [high | u64::from(v4), 0])
+        } else if matches!(v6 >> 32, MAPPED | NAT64) {
+            Self::Words(Kind::Address, [(v6 as u32).into(), 0])
+        } else {
+            Self::Words(Kind::Ipv6, [low, high])
         }
-        let kind = select(address.is_ipv4(), Kind::Ipv4, Kind::Ipv6);
-        Self::Words(kind, halves(v6 & u128::MAX << (128 - ipv6_prefix) | u128::from(v4)))
+    }
+
+    /// The low word of a number or an address, and the part without it.
+    #[inline(always)]
+    fn split(self) -> (u64, Self) {
+        match self {
+            Self::Words(kind, [low, high]) => (low, Self::Words(kind, [0, high])),
+            other => (0, other),
+        }
     }
 
     #[inline(always)]
     fn terms(&self, lane: &Lane, identity: u64, parts: u64) -> u128 {
         let (kind, length, body) = match *self {
-            Self::Words(kind, words) => (kind, 0, lane.pair(words)),
+            Self::Words(kind, [0, 0]) => (kind, 0, 0),
+            Self::Words(kind, words) => (kind, 16, lane.pair(words)),
             Self::Bytes(kind, bytes) => (kind, bytes.len() as u64, lane.bytes(bytes)),
             Self::Nested(key) => {
                 (Kind::Nested, 0, lane.pair(halves(key.write(lane.sip).finish(&[]))))

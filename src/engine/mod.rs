@@ -44,7 +44,7 @@ impl Scratch {
 impl Engine {
     pub(crate) fn new(config: Config) -> Self {
         let hasher = Hasher::new(config.seed);
-        Self { table: Table::new(config.capacity, hasher.finish(1) as u32), hasher }
+        Self { table: Table::new(config.capacity, hasher.finish(1, 0) as u32), hasher }
     }
 
     pub(crate) fn stats(&self, now: u64) -> Stats {

@@ -26,7 +26,7 @@ impl Engine {
             return Decision::untracked(policy);
         }
         let now = driver.now();
-        let digest = Digest::new(self.hash(key, policy));
+        let digest = Digest(self.hash(key, policy));
         let found = self.table.find::<D::Access>(digest);
         let can_pass = (1..=policy.limit()).contains(&cost);
         if policy.queue == 0
@@ -68,7 +68,7 @@ impl Engine {
         }
         let now = driver.now();
         let hash = ask.receipt.map_or_else(|| self.hash(key, ask.policy), |r| r.partition as u64);
-        self.decide(driver, Digest::new(hash), ask, now)
+        self.decide(driver, Digest(hash), ask, now)
     }
 
     #[inline(never)]

@@ -68,7 +68,7 @@ impl Engine {
             }
             let hash = self.hash(key, policy);
             // A counter that appears twice fails here, since it is already held.
-            let held = self.table.find::<D::Access>(Digest::new(hash))?.try_hold()?;
+            let held = self.table.find::<D::Access>(Digest(hash))?.try_hold()?;
             let ask = Ask { may_queue: false, ..Ask::new(policy, operation, *cost) };
             is_steady(held.partition().counter, policy, now)
                 .then(|| (Limit { partition: hash.into(), ask }, held.partition(), held))
@@ -125,5 +125,5 @@ fn decide_at_gate<A: Access>(gate: &Gate<'_, A>, stack: &Stack<'_>, decisions: &
 
 #[inline(always)]
 fn digest_of(limit: &Limit<'_>) -> Digest {
-    Digest::new(limit.partition as u64)
+    Digest(limit.partition as u64)
 }

@@ -3,6 +3,11 @@
 //! A message is a fixed layout of word pairs. NH (Black, Halevi, Krawczyk, Krovetz and Rogaway)
 //! sums one product per pair, and two messages reach the same 128-bit sum with probability at
 //! most 2^-64. Multiply-shift (Dietzfelbinger and others) cuts that to 64 bits and adds 2^-63.
+//!
+//! Those bounds hold for any one difference between digests, not only for zero. So, as in ENH
+//! (Boesgaard and others), one word can be hashed apart and added: messages that differ elsewhere
+//! keep those bounds, and those that differ only there have multiply-shift's. For most integers
+//! and addresses that word is the whole key, and its path to the digest is a short one.
 
 use super::sip::{Sip, halves};
 use crate::divisor::product;
@@ -25,7 +30,10 @@ pub(crate) struct Lane {
 
 #[derive(Clone)]
 pub(crate) struct Hasher {
-    multiplier: u128,
+    /// These three are odd.
+    sum_multiplier: u128,
+    word_multiplier: u128,
+    scrambler: u64,
     pub(crate) lanes: [Lane; LANES],
 }
 
@@ -41,13 +49,22 @@ impl Hasher {
             body: core::array::from_fn(|_| halves(draw())),
             sip: Sip::new(draw()),
         });
-        Self { multiplier: draw() | 1, lanes }
+        Self {
+            sum_multiplier: draw() | 1,
+            word_multiplier: draw() | 1,
+            scrambler: draw() as u64 | 1,
+            lanes,
+        }
     }
 
-    /// Turns the sum of a message's terms into its digest.
+    /// The digest of a message, from the sum of its terms and the word that is in none of them.
     #[inline]
-    pub(crate) fn finish(&self, sum: u128) -> u64 {
-        halves(sum.wrapping_mul(self.multiplier))[1]
+    pub(crate) fn finish(&self, sum: u128, word: u64) -> u64 {
+        let multiply_shift = |wide: u128, multiplier| halves(wide.wrapping_mul(multiplier))[1];
+        // One to one. Without it, counters would form lattices that crowd some buckets.
+        let scramble = |hash: u64| hash.swap_bytes().wrapping_mul(self.scrambler);
+        scramble(multiply_shift(word.into(), self.word_multiplier))
+            .wrapping_add(multiply_shift(sum, self.sum_multiplier))
     }
 }
 

@@ -137,13 +137,13 @@ impl<'t, A: Access> Gate<'t, A> {
     /// An idle slot for a digest, where lookups find it soonest: at home, or in its first bucket.
     #[inline]
     fn room(&self, digest: Digest) -> Option<(usize, Held<'t, A>)> {
-        let [home, other] = self.table.homes(digest);
+        let (home, [first, second]) = (self.table.home(digest), self.table.buckets(digest));
         if is_idle(&self.table.expiries[home], self.now)
             && let Some(held) = self.try_idle(home)
         {
             return Some((home, held));
         }
-        self.idle_slot(home / WAYS).or_else(|| self.idle_slot(other / WAYS))
+        self.idle_slot(first).or_else(|| self.idle_slot(second))
     }
 
     /// Locks a slot if it is idle. Its owner may spend between our look and our lock.

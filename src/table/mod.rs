@@ -20,6 +20,7 @@ use self::gate::Ledger;
 use self::overflow::Overflow;
 use self::slot::{Digest, Glance, Slot};
 use self::tags::{Tags, WAYS};
+use crate::divisor::scale;
 use crate::stats::Stats;
 use crate::word::Word;
 
@@ -68,16 +69,17 @@ impl Table {
         self.tags.len() * WAYS
     }
 
-    /// The slot that a partition prefers in each of its two buckets.
+    /// The slot that a partition prefers, by the top bits of its digest.
     #[inline(always)]
-    fn homes(&self, digest: Digest) -> [usize; 2] {
-        [digest.0 & !0xff, digest.0 >> 8 << 36]
-            .map(|bits| crate::divisor::scale(bits, self.main_slots() as u64) as usize)
+    fn home(&self, digest: Digest) -> usize {
+        scale(digest.0, self.main_slots() as u64) as usize
     }
 
     #[inline(always)]
     fn buckets(&self, digest: Digest) -> [usize; 2] {
-        self.homes(digest).map(|home| home / WAYS)
+        // Mixed again, so that regular keys which crowd one choice do not crowd the other.
+        let mixed = digest.0.swap_bytes().wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        [self.home(digest) / WAYS, scale(mixed, self.tags.len() as u64) as usize]
     }
 
     #[inline(always)]
@@ -88,7 +90,7 @@ impl Table {
     /// The slot in a bucket that holds this partition. It can miss one that is being moved.
     #[inline(always)]
     pub(crate) fn find<A: Access>(&self, digest: Digest) -> Option<Glance<'_, A>> {
-        let [home, other] = self.homes(digest);
+        let home = self.home(digest);
         // Most are at home, and then the processor can fetch the slot without waiting for the tags.
         if self.tags[home / WAYS].has(home % WAYS, digest.tag())
             && let glance = self.glance(home)
@@ -96,7 +98,7 @@ impl Table {
         {
             return Some(glance);
         }
-        for bucket in [home / WAYS, other / WAYS] {
+        for bucket in self.buckets(digest) {
             for way in self.tags[bucket].candidates(digest.tag()) {
                 let glance = self.glance(bucket * WAYS + way);
                 if glance.digest() == digest {

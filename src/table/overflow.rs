@@ -14,7 +14,6 @@ const CHAINS: usize = 4;
 
 #[derive(Default)]
 struct Entry {
-    /// Zero while it is unused.
     digest: Word,
     /// The next entry in the chain, plus one.
     chained: Word32,
@@ -81,9 +80,10 @@ impl Overflow {
     #[inline]
     pub(super) fn remove(&self, index: usize) {
         let entry = &self.entries[index];
-        if entry.digest.get() != 0 {
-            self.link(entry.digest.get()).set(entry.chained.get());
-            entry.digest.set(0);
+        let link = self.link(entry.digest.get());
+        // An unused entry is in no chain.
+        if link.get() == index as u32 + 1 {
+            link.set(entry.chained.get());
         }
     }
 

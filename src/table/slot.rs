@@ -7,17 +7,11 @@ use crate::algorithm::counter::Counter;
 use crate::state::step::Partition;
 use crate::word::Word;
 
-/// A partition's 64-bit name in a table. Its low byte is its tag, and is never zero, which keeps
-/// a vacant slot and the empty tag apart from every digest.
+/// A partition's 64-bit name in a table.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Digest(pub(super) u64);
+pub(crate) struct Digest(pub(crate) u64);
 
 impl Digest {
-    #[inline(always)]
-    pub(crate) fn new(hash: u64) -> Self {
-        Self(hash | u64::from(hash as u8 == 0))
-    }
-
     #[inline(always)]
     pub(super) fn tag(self) -> u8 {
         self.0 as u8
