@@ -115,7 +115,9 @@ impl<'a> Key<'a> {
     #[inline(always)]
     pub(crate) fn digest(&self, hasher: &Hasher, identity: u64) -> u64 {
         let (word, rest) = self.first.split();
-        let mut sum = rest.terms(&hasher.lanes[0], identity, self.len());
+        let (shape, body) = rest.terms(&hasher.lanes[0]);
+        let header = u128::from(shape + (self.len() << 4)) << 64 | u128::from(identity);
+        let mut sum = header.wrapping_add(body);
         if self.rest[0].is_some() {
             sum = sum.wrapping_add(self.later_terms(hasher));
         }
@@ -125,7 +127,10 @@ impl<'a> Key<'a> {
     #[inline]
     fn later_terms(&self, hasher: &Hasher) -> u128 {
         let parts = self.rest.iter().flatten().zip(&hasher.lanes[1..]);
-        parts.fold(0, |sum, (part, lane)| sum.wrapping_add(part.terms(lane, 0, 0)))
+        parts.fold(0, |sum, (part, lane)| {
+            let (shape, body) = part.terms(lane);
+            sum.wrapping_add(lane.header([shape, 0])).wrapping_add(body)
+        })
     }
 
     /// Adds the key to a hash, in the layout that the guide's page on stores fixes.
@@ -168,8 +173,9 @@ impl Part<'_> {
         }
     }
 
+    /// A number for its kind and length, and the sum of its terms.
     #[inline(always)]
-    fn terms(&self, lane: &Lane, identity: u64, parts: u64) -> u128 {
+    fn terms(&self, lane: &Lane) -> (u64, u128) {
         let (kind, length, body) = match *self {
             Self::Words(kind, [0, 0]) => (kind, 0, 0),
             Self::Words(kind, words) => (kind, 16, lane.pair(words)),
@@ -178,7 +184,7 @@ impl Part<'_> {
                 (Kind::Nested, 0, lane.pair(halves(key.write(lane.sip).finish(&[]))))
             }
         };
-        lane.header([identity, (length << 8) + (parts << 4) + kind as u64]).wrapping_add(body)
+        ((length << 8) + kind as u64, body)
     }
 }
 

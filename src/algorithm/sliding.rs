@@ -149,15 +149,11 @@ impl<'a> Meter<'a> for Sliding<'a> {
     fn read_if_spent(counter: &'a Counter, rate: &'a Rate, at: u64) -> Option<Self> {
         let word = |place: usize| counter.words[place].get();
         let (used, anchor) = (word(USED), word(FRONT_ANCHOR));
-        // One branch. Alone, the one on whether a permit is back would mispredict.
-        let spent =
-            select(used >= rate.limit, at.wrapping_sub(anchor), u64::MAX) < rate.window.get();
-        spent.then(|| Self {
-            counter,
-            rate,
-            at,
-            used,
-            front: Times { anchor, last: word(FRONT_LAST) },
+        // Huge unless the count is the limit. As a branch of its own, either test would mispredict.
+        let mismatch = (used ^ rate.limit).wrapping_neg();
+        (at.wrapping_sub(anchor) | mismatch < rate.window.get()).then(|| {
+            let front = Times { anchor, last: word(FRONT_LAST) };
+            Self { counter, rate, at, used: rate.limit, front }
         })
     }
 

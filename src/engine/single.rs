@@ -8,7 +8,7 @@ use crate::key::Key;
 use crate::policy::Policy;
 use crate::policy::label::Mode;
 use crate::state::request::{Ask, Operation};
-use crate::state::step::{is_steady, step, step_if_spent, step_steady};
+use crate::state::step::{step, try_step};
 use crate::table::access::Access;
 use crate::table::slot::{Digest, Glance};
 
@@ -27,18 +27,19 @@ impl Engine {
         }
         let now = driver.now();
         let digest = Digest(self.hash(key, policy));
-        let found = self.table.find::<D::Access>(digest);
-        let can_pass = (1..=policy.limit()).contains(&cost);
-        if policy.queue == 0
-            && can_pass
-            && let Some(glance) = &found
-            && let Some(decision) =
-                try_steady(glance, Ask::new(policy, Operation::Acquire, cost), now)
-        {
-            return decision;
+        let mut placed = false;
+        if let Some(glance) = self.table.find::<D::Access>(digest) {
+            if policy.queue == 0
+                && (1..=policy.limit()).contains(&cost)
+                && let Some(decision) =
+                    try_glance(&glance, Ask::new(policy, Operation::Acquire, cost), now)
+            {
+                return decision;
+            }
+            placed = true;
         }
         // Built anew, because returning it whole would keep the one above in memory too.
-        let decision = self.acquire_any(driver, digest, found.is_some(), policy, cost, now);
+        let decision = self.acquire_any(driver, digest, placed, policy, cost, now);
         Decision { limit: policy.limit(), mode: policy.mode(), ..decision }
     }
 
@@ -75,7 +76,7 @@ impl Engine {
     fn decide<D: Driver>(&self, driver: D, digest: Digest, ask: Ask<'_>, mut now: u64) -> Decision {
         let mut tries = 0;
         while let Some(glance) = self.table.find::<D::Access>(digest) {
-            if let Some(decision) = try_steady(&glance, ask, now) {
+            if let Some(decision) = try_glance(&glance, ask, now) {
                 return decision;
             }
             if let Some(held) = glance.try_hold() {
@@ -108,15 +109,7 @@ impl Engine {
     }
 }
 
-/// `None` if the counter is not steady, or another thread came between.
 #[inline(always)]
-fn try_steady<A: Access>(glance: &Glance<'_, A>, ask: Ask<'_>, now: u64) -> Option<Decision> {
-    if !is_steady(glance.partition().counter, ask.policy, now) {
-        return None;
-    }
-    // Such a refusal writes nothing, so a caller who hammers slows nobody else.
-    if let Some(refusal) = step_if_spent(glance.partition(), ask, now) {
-        return glance.is_whole().then_some(refusal);
-    }
-    Some(step_steady(glance.try_hold()?.partition(), ask, now, identity))
+fn try_glance<A: Access>(glance: &Glance<'_, A>, ask: Ask<'_>, now: u64) -> Option<Decision> {
+    try_step(glance.partition(), ask, now, || glance.is_whole(), || glance.try_hold())
 }

@@ -60,11 +60,12 @@ impl Hasher {
     /// The digest of a message, from the sum of its terms and the word that is in none of them.
     #[inline]
     pub(crate) fn finish(&self, sum: u128, word: u64) -> u64 {
-        let multiply_shift = |wide: u128, multiplier| halves(wide.wrapping_mul(multiplier))[1];
         // One to one. Without it, counters would form lattices that crowd some buckets.
         let scramble = |hash: u64| hash.swap_bytes().wrapping_mul(self.scrambler);
-        scramble(multiply_shift(word.into(), self.word_multiplier))
-            .wrapping_add(multiply_shift(sum, self.sum_multiplier))
+        let wide = u128::from(word)
+            .wrapping_mul(self.word_multiplier)
+            .wrapping_add(sum.wrapping_mul(self.sum_multiplier));
+        scramble(halves(wide)[1])
     }
 }
 
@@ -111,10 +112,7 @@ impl Lane {
 
 #[inline]
 fn term(key: Pair, [a, b]: Pair) -> u128 {
-    // One to one, so the bound holds. With each word in both factors the hash is quadratic in it,
-    // and counters do not form the lattices that would crowd some buckets.
-    let both = a.wrapping_add(b);
-    product(key[0].wrapping_add(both), key[1].wrapping_add(both).wrapping_add(b))
+    product(key[0].wrapping_add(a), key[1].wrapping_add(b))
 }
 
 /// Up to 16 bytes as a pair, by reads that may overlap. Equal lengths never give equal pairs.

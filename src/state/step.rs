@@ -1,5 +1,7 @@
 //! The operations on one partition, written once for every algorithm.
 
+use core::convert::identity;
+
 use super::request::{Ask, Operation};
 use crate::algorithm::bucket::Bucket;
 use crate::algorithm::counter::{Counter, Queue};
@@ -74,19 +76,35 @@ pub(crate) fn step_steady(
 ) -> Decision {
     with_meter!(ask.policy.rate.algorithm, M => {
         let meter = M::read(partition.counter, &ask.policy.rate, now);
-        Step { partition, ask, meter, now, at: now, queued: false, retuned: false }.run(confirm)
+        Step::steady(partition, ask, meter, now).run(confirm)
     })
 }
 
-/// [`step_steady`], if the counter is spent and so the request refused. It needs no lock.
+/// [`step_steady`] on a counter that is not locked yet. `None` if it is not steady, or if another
+/// thread came between.
+///
+/// A spent counter refuses without the lock, so a caller who hammers writes nothing. That answer
+/// stands if what was read `is_whole`. Every other request needs `lock` to succeed.
 #[inline(always)]
-pub(crate) fn step_if_spent(partition: Partition<'_>, ask: Ask<'_>, now: u64) -> Option<Decision> {
-    if !ask.operation.can_be_refused() || ask.cost <= ask.policy.queue {
+pub(crate) fn try_step<Guard>(
+    partition: Partition<'_>,
+    ask: Ask<'_>,
+    now: u64,
+    is_whole: impl FnOnce() -> bool,
+    lock: impl FnOnce() -> Option<Guard>,
+) -> Option<Decision> {
+    let (counter, rate) = (partition.counter, &ask.policy.rate);
+    if !is_steady(counter, ask.policy, now) {
         return None;
     }
-    with_meter!(ask.policy.rate.algorithm, M => {
-        let meter = M::read_if_spent(partition.counter, &ask.policy.rate, now)?;
-        Some(Step { partition, ask, meter, now, at: now, queued: false, retuned: false }.run(|_| false))
+    let fails_if_spent = ask.operation.can_be_refused() && ask.cost > ask.policy.queue;
+    with_meter!(rate.algorithm, M => {
+        if fails_if_spent && let Some(meter) = M::read_if_spent(counter, rate, now) {
+            let refusal = Step::steady(partition, ask, meter, now).run(|_| false);
+            return is_whole().then_some(refusal);
+        }
+        let _guard = lock()?;
+        Some(Step::steady(partition, ask, M::read(counter, rate, now), now).run(identity))
     })
 }
 
@@ -120,7 +138,7 @@ fn enqueue(
 /// Where a partition stands.
 #[inline(never)]
 fn look(partition: Partition<'_>, policy: &Policy, now: u64) -> Decision {
-    step(partition, Ask::new(policy, Operation::Peek, 0), now, core::convert::identity)
+    step(partition, Ask::new(policy, Operation::Peek, 0), now, identity)
 }
 
 struct Step<'a, M> {
@@ -153,6 +171,11 @@ impl<'a, M: Meter<'a>> Step<'a, M> {
         let queued = counter.queue.get() != Queue::NONE && now < head;
         let retuned = counter.refill.get() != ask.policy.rate.stamp;
         Self { partition, ask, meter: M::read(counter, stored, at), now, at, queued, retuned }
+    }
+
+    #[inline(always)]
+    fn steady(partition: Partition<'a>, ask: Ask<'a>, meter: M, now: u64) -> Self {
+        Self { partition, ask, meter, now, at: now, queued: false, retuned: false }
     }
 
     #[inline(always)]
