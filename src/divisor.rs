@@ -1,7 +1,8 @@
 //! Exact division by a number that is known in advance.
 
 /// Divides by multiplying. A hardware division is slower, and x86 builds put a branch before it
-/// that mispredicts on spans near 2^32 ns.
+/// that mispredicts on spans near 2^32 ns. The method is Robison's, from "N-bit unsigned division
+/// via N-bit multiply-add".
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Divisor {
     value: u64,
@@ -15,12 +16,11 @@ impl Divisor {
     pub(crate) const fn new(value: u64) -> Self {
         let value = if value == 0 { 1 } else { value };
         let shift = value.ilog2();
-        let down = (u128::MAX >> (64 - shift)) / value as u128;
-        let excess = (down as u64).wrapping_add(1).wrapping_mul(value);
-        let (factor, addend) = match excess {
-            1.. if excess <= 1 << shift => (down as u64 + 1, 0),
-            _ => (down as u64, down as u64),
-        };
+        // 2^(64 + shift) / value, rounded either way. One of the two is close enough.
+        let down = ((u128::MAX >> (64 - shift)) / value as u128) as u64;
+        let excess = down.wrapping_add(1).wrapping_mul(value);
+        let (factor, addend) =
+            if excess > 0 && excess <= 1 << shift { (down + 1, 0) } else { (down, down) };
         Self { value, factor, addend, shift: shift as u8 }
     }
 
@@ -31,8 +31,8 @@ impl Divisor {
 
     #[inline(always)]
     pub(crate) fn div_rem(self, number: u64) -> (u64, u64) {
-        let quotient = ((product(number, self.factor) + u128::from(self.addend)) >> 64) as u64
-            >> (self.shift & 63);
+        let scaled = product(number, self.factor) + u128::from(self.addend);
+        let quotient = (scaled >> 64) as u64 >> self.shift;
         (quotient, number - quotient * self.value)
     }
 

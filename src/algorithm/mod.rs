@@ -31,8 +31,8 @@ pub(crate) trait Meter<'a>: Sized {
 
     /// `read`, if it is quick to tell that the whole limit is still out.
     ///
-    /// This and `time_to_free` run without the lock, and can see a counter that is half written.
-    /// Their result is then dropped, but they must not panic, whatever the words hold.
+    /// It runs without the lock, and can see a counter that is half written. Its result is then
+    /// dropped, but neither it nor `time_to_free` after it may panic, whatever the words hold.
     #[inline(always)]
     fn read_if_spent(counter: &'a Counter, rate: &'a Rate, at: u64) -> Option<Self> {
         let was_spent = counter.words[USED].get() >= rate.limit;

@@ -53,7 +53,9 @@ struct Run {
     count: u64,
 }
 
+/// A run's anchor, last arrival and count.
 type Place = [Word; 3];
+const LAST: usize = 1;
 
 impl Run {
     #[inline(always)]
@@ -110,6 +112,25 @@ fn arrival(counter: &Counter, rate: &Rate, used: u64, front: Times, nth: u64) ->
 }
 
 impl Sliding<'_> {
+    /// Frees the newest run's place, unless there are five runs. A sixth needs an overdraft or a
+    /// change of limit, and joins the fifth, which returns permits late.
+    #[inline(always)]
+    fn make_room(&self) -> bool {
+        let places = latest(self.counter);
+        let is_behind = |nth: usize| places[nth][LAST].get() > self.front.last;
+        let shift = |nth: usize| Run::load(&places[nth]).save(&places[nth + 1]);
+        // With few runs, the far end of the counter stays out of the cache.
+        if is_behind(1) {
+            if is_behind(3) {
+                return false;
+            }
+            shift(2);
+            shift(1);
+        }
+        shift(0);
+        true
+    }
+
     /// The runs without what is back, newest first, then empty ones.
     fn runs(&self) -> [Run; RUNS] {
         let mut runs = [Run::default(); RUNS];
@@ -132,17 +153,24 @@ impl<'a> Meter<'a> for Sliding<'a> {
         let mut front = Times { anchor: word(FRONT_ANCHOR), last: word(FRONT_LAST) };
         if front.last < horizon {
             (used, front) = (0, Times { anchor: at, last: at });
-            for run in latest(counter).iter().map(Run::load) {
-                let out = run.times.last >= horizon;
-                used = used.wrapping_add(select(out, run.count, 0));
-                front.anchor = select(out, run.times.anchor, front.anchor);
-                front.last = select(out, run.times.last, front.last);
+            // In pairs: a branch for each run would mispredict, and most callers have few runs.
+            for pair in latest(counter).chunks_exact(2) {
+                let mut out = false;
+                for run in pair.iter().map(Run::load) {
+                    out = run.times.last >= horizon;
+                    used += select(out, run.count, 0);
+                    front.anchor = select(out, run.times.anchor, front.anchor);
+                    front.last = select(out, run.times.last, front.last);
+                }
+                if !out {
+                    break;
+                }
             }
         }
         let pace = rate.pace.get();
         let (back, _) = rate.pace.div_rem(horizon.saturating_sub(front.anchor) + (pace - 1));
         front.anchor = (front.anchor + back * pace).min(front.last);
-        Self { counter, rate, at, used: used.wrapping_sub(back), front }
+        Self { counter, rate, at, used: used - back, front }
     }
 
     #[inline(always)]
@@ -176,14 +204,7 @@ impl<'a> Meter<'a> for Sliding<'a> {
         let Self { counter, rate, at, .. } = *self;
         let places = latest(counter);
         let Run { times: Times { anchor, last }, mut count } = Run::load(&places[0]);
-        // A sixth run needs an overdraft or a change of limit. Joining the fifth returns permits late.
-        if at >= counter.words[CLOSES].get()
-            && (at > last || count == 0)
-            && Run::load(&places[RUNS - 2]).times.last <= self.front.last
-        {
-            for to in (1..RUNS - 1).rev() {
-                Run::load(&places[to - 1]).save(&places[to]);
-            }
+        if at >= counter.words[CLOSES].get() && (at > last || count == 0) && self.make_room() {
             counter.words[CLOSES].set(at.saturating_add(rate.run_length));
             count = 0;
         }
