@@ -66,3 +66,22 @@ pub(crate) fn product(a: u64, b: u64) -> u128 {
 pub(crate) fn scale(fraction: u64, whole: u64) -> u64 {
     (product(fraction, whole) >> 64) as u64
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Divisor;
+
+    #[test]
+    fn it_agrees_with_the_processor_wherever_a_quotient_changes() {
+        let near_powers =
+            (0..64).flat_map(|power| [!0, 0, 1, 3].map(|by| (1_u64 << power).wrapping_add(by)));
+        let scattered = (1..5_000_u64).map(|n| n.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (n % 64));
+        for value in (1..2_000).chain(near_powers).chain(scattered).filter(|&value| value > 0) {
+            let top = u64::MAX / value * value;
+            for number in [0, value - 1, value, top - 1, top, u64::MAX] {
+                let expected = (number / value, number % value);
+                assert_eq!(Divisor::new(value).div_rem(number), expected, "{number} / {value}");
+            }
+        }
+    }
+}

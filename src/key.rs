@@ -129,7 +129,7 @@ impl<'a> Key<'a> {
         let parts = self.rest.iter().flatten().zip(&hasher.lanes[1..]);
         parts.fold(0, |sum, (part, lane)| {
             let (shape, body) = part.terms(lane);
-            sum.wrapping_add(lane.header([shape, 0])).wrapping_add(body)
+            sum.wrapping_add(lane.shape(shape)).wrapping_add(body)
         })
     }
 

@@ -39,7 +39,7 @@ impl<'a> Meter<'a> for Fixed<'a> {
 
     #[inline(always)]
     fn time_to_free(&self, _permits: u64) -> u64 {
-        self.window - (self.at - self.start)
+        self.window - self.at.wrapping_sub(self.start)
     }
 
     #[inline(always)]
@@ -63,10 +63,11 @@ impl<'a> Meter<'a> for Fixed<'a> {
         vec![self.used, self.at - self.start]
     }
 
-    fn import(counter: &Counter, _rate: &Rate, numbers: &[u64]) -> Option<()> {
+    fn import(counter: &Counter, rate: &Rate, numbers: &[u64]) -> Option<()> {
         let &[used, age] = numbers else { return None };
         counter.words[USED].set(used);
         counter.words[START].set(counter.head.get().checked_sub(age)?);
-        (used <= MAX_USED).then_some(())
+        let is_current = Fixed::read(counter, rate, counter.head.get()).export() == numbers;
+        (used <= MAX_USED && is_current).then_some(())
     }
 }

@@ -58,7 +58,7 @@ pub(crate) trait Meter<'a>: Sized {
     fn export(&self) -> Vec<u64>;
 
     /// The reverse of `export`, into an unused counter whose head and refill are set. `None` for
-    /// numbers that are unsafe to read. The caller checks that `export` gives them back.
+    /// numbers that contradict each other.
     fn import(counter: &Counter, rate: &Rate, numbers: &[u64]) -> Option<()>;
 
     /// At least as many permits as are booked after `now`, which is before the head.

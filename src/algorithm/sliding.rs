@@ -254,28 +254,29 @@ impl<'a> Meter<'a> for Sliding<'a> {
         let (head, window, pace) = (counter.head.get(), rate.window.get(), rate.pace.get());
         let (&open_for, numbers) = numbers.split_first()?;
         let (triples, []) = numbers.as_chunks() else { return None };
+        // A run that is still open is too young to have permits back.
+        let stays_open = |anchor| longest_run(window).saturating_sub(head - anchor);
         let mut runs = [Run::default(); RUNS];
-        let (mut used, mut previous) = (0_u64, 0);
-        for (nth, &[count, age, lead]) in triples.iter().enumerate() {
+        let (mut used, mut longest_open) = (0_u64, 0);
+        for &[count, age, lead] in (triples.len() <= RUNS).then_some(triples)? {
             let last = head.checked_sub(age)?;
             let anchor = last.checked_sub(lead)?;
             let paced = lead <= count.checked_sub(1)?.saturating_mul(pace);
-            if !paced
-                || anchor < previous
-                || (nth > 0 && last == previous)
-                || head - anchor >= window
-            {
+            if !paced || anchor < runs[0].times.last || head - anchor >= window {
                 return None;
             }
-            *runs.get_mut(triples.len() - 1 - nth)? = Run { times: Times { anchor, last }, count };
-            (used, previous) = (used.checked_add(count)?, last);
+            let same_instant = used > 0 && last == runs[0].times.last;
+            used = used.checked_add(count)?;
+            if same_instant {
+                runs[0].count += count;
+            } else {
+                runs.rotate_right(1);
+                runs[0] = Run { times: Times { anchor, last }, count };
+            }
+            longest_open = stays_open(anchor);
         }
-        // A run that is still open is too young to have permits back.
-        let longest_open = match used {
-            0 => 0,
-            _ => longest_run(window).saturating_sub(head - runs[0].times.anchor),
-        };
         (used <= MAX_USED && open_for <= longest_open).then_some(())?;
+        let open_for = open_for.min(stays_open(runs[0].times.anchor));
         counter.words[CLOSES].set(head.checked_add(open_for)?);
         store(counter, &runs);
         Some(())

@@ -29,6 +29,7 @@ impl Engine {
         let digest = Digest(self.hash(key, policy));
         let mut placed = false;
         if let Some(glance) = self.table.find::<D::Access>(digest) {
+            // Knowing these two, the compiler leaves queues and hopeless costs out of the caller.
             if policy.queue == 0
                 && (1..=policy.limit()).contains(&cost)
                 && let Some(decision) =

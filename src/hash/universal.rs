@@ -1,13 +1,11 @@
 //! The tables' secret-keyed hash.
 //!
-//! A message is a fixed layout of word pairs. NH (Black, Halevi, Krawczyk, Krovetz and Rogaway)
-//! sums one product per pair, and two messages reach the same 128-bit sum with probability at
-//! most 2^-64. Multiply-shift (Dietzfelbinger and others) cuts that to 64 bits and adds 2^-63.
+//! A message is one word, a 128-bit header, and word pairs in a layout that the header fixes.
+//! NH (Black, Halevi, Krawczyk, Krovetz and Rogaway) adds one product per pair to the header, and
+//! two messages that differ there reach the same sum with probability at most 2^-63. Multiply-shift
+//! (Dietzfelbinger and others) cuts the sum and the word to 64 bits, and adds another 2^-63.
 //!
-//! Those bounds hold for any one difference between digests, not only for zero. So, as in ENH
-//! (Boesgaard and others), one word can be hashed apart and added: messages that differ elsewhere
-//! keep those bounds, and those that differ only there have multiply-shift's. For most integers
-//! and addresses that word is the whole key, and its path to the digest is a short one.
+//! Most integers and addresses fit the word, and have no pairs.
 
 use super::sip::{Sip, halves};
 use crate::divisor::product;
@@ -22,7 +20,7 @@ type Pair = [u64; 2];
 /// The key material for one part of a message.
 #[derive(Clone)]
 pub(crate) struct Lane {
-    header: Pair,
+    shape: Pair,
     body: [Pair; BLOCK / 16],
     /// Shortens what does not fit one block.
     pub(crate) sip: Sip,
@@ -45,7 +43,7 @@ impl Hasher {
             Sip::new(seed).word(drawn).finish(&[])
         };
         let lanes = core::array::from_fn(|_| Lane {
-            header: halves(draw()),
+            shape: halves(draw()),
             body: core::array::from_fn(|_| halves(draw())),
             sip: Sip::new(draw()),
         });
@@ -57,23 +55,21 @@ impl Hasher {
         }
     }
 
-    /// The digest of a message, from the sum of its terms and the word that is in none of them.
+    /// The digest of a message, from its word and the sum of its header and terms.
     #[inline]
     pub(crate) fn finish(&self, sum: u128, word: u64) -> u64 {
+        let word = u128::from(word).wrapping_mul(self.word_multiplier);
+        let [_, hash] = halves(word.wrapping_add(sum.wrapping_mul(self.sum_multiplier)));
         // One to one. Without it, counters would form lattices that crowd some buckets.
-        let scramble = |hash: u64| hash.swap_bytes().wrapping_mul(self.scrambler);
-        let wide = u128::from(word)
-            .wrapping_mul(self.word_multiplier)
-            .wrapping_add(sum.wrapping_mul(self.sum_multiplier));
-        scramble(halves(wide)[1])
+        hash.swap_bytes().wrapping_mul(self.scrambler)
     }
 }
 
 impl Lane {
-    /// The term for what a part is. It must tell apart bodies of different lengths.
+    /// The term for a later part's kind and length. The first part's are in the header.
     #[inline]
-    pub(crate) fn header(&self, header: Pair) -> u128 {
-        term(self.header, header)
+    pub(crate) fn shape(&self, shape: u64) -> u128 {
+        term(self.shape, [shape, 0])
     }
 
     #[inline]

@@ -339,3 +339,43 @@ impl<'a, M: Meter<'a>> Step<'a, M> {
         Decision { used: self.meter.used(), now, reset, verdict, queued, ..unspent }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use alloc::format;
+
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::{Ask, Counter, Operation, Partition, Policy, Word, try_step};
+
+    fn extreme() -> impl Strategy<Value = u64> {
+        prop_oneof![0..4_u64, any::<u64>(), (0..4_u64).prop_map(|small| !small), Just(1 << 63)]
+    }
+
+    proptest! {
+        #![proptest_config(Config {
+            cases: 20_000,
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Config::default()
+        })]
+
+        #[test]
+        fn a_half_written_counter_gives_no_answer_no_panic_and_no_write(
+            algorithm in prop::sample::select(&["sliding", "fixed", "aligned", "bucket"]),
+            limit in 0..4_u64,
+            words in prop::array::uniform16(extreme()),
+            (now, cost) in (extreme(), extreme()),
+        ) {
+            let policy: Policy = format!("{limit}/s algorithm={algorithm}").parse().unwrap();
+            let (counter, expiry) = (Counter::default(), Word::default());
+            counter.refill.set(policy.rate.stamp);
+            counter.words.iter().zip(words).for_each(|(word, value)| word.set(value));
+            let partition = Partition { counter: &counter, expiry: &expiry };
+            let ask = Ask::new(&policy, Operation::Acquire, cost);
+            prop_assert_eq!(try_step(partition, ask, now, || false, || None::<()>), None);
+            prop_assert_eq!(counter.words.each_ref().map(Word::get), words);
+        }
+    }
+}

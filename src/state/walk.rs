@@ -19,7 +19,7 @@ pub(crate) struct Limit<'a> {
     pub(crate) ask: Ask<'a>,
 }
 
-/// A stack's limits, opened one at a time. With `STEADY`, `open` gives only steady counters.
+/// A stack's limits, opened one at a time. With `STEADY`, `open` must give only steady counters.
 pub(crate) struct Walk<F, const STEADY: bool> {
     /// For a place in the stack: the limit, its partition, and a guard that keeps others away.
     pub(crate) open: F,
@@ -44,6 +44,7 @@ where
     }
 
     /// Judges each limit on the way down, and spends on the way back up if all of them passed.
+    /// It tells whether they did, or gives `None` if one could not be opened.
     fn visit(
         &self,
         place: usize,
@@ -69,21 +70,18 @@ where
                 } else {
                     self.visit(place + 1, decisions, receipts, so_far)
                 };
+                // Records, resets and refunds apply even in a refused stack.
                 passed.is_some_and(|passed| passed || !operation.can_be_refused())
             },
         );
         decisions[place] = decision;
         if operation == Operation::Charge && cost > 0 && passed? && !decision.would_refuse() {
             let (counter, partition) = (partition.counter, limit.partition);
+            let life = counter.life.get();
             let serial = with_meter!(policy.algorithm(), M => M::serial(counter));
             let spending = Spending { at: counter.head.get(), cost, serial };
             receipts.reserve_exact(place + 1);
-            receipts.push(Receipt {
-                policy: *policy,
-                partition,
-                life: counter.life.get(),
-                spending,
-            });
+            receipts.push(Receipt { policy: *policy, partition, life, spending });
         }
         passed
     }

@@ -163,7 +163,7 @@ impl State {
             let read = |time| M::read(counter, &rate, time);
             let unused_is_empty = !counter.is_unused() || (read(head).used() == 0 && queue == Queue::NONE);
             let back_by_expiry = expiry == u64::MAX || read(expiry).used() == 0;
-            (unused_is_empty && back_by_expiry && read(head).export() == own).then_some(())?;
+            (unused_is_empty && back_by_expiry).then_some(())?;
         });
         Some(state)
     }

@@ -98,3 +98,26 @@ impl<A: Access> Drop for Held<'_, A> {
         A::release(&self.0.slot.lock, self.0.version);
     }
 }
+
+#[cfg(all(test, feature = "std"))]
+mod tests {
+    use super::{Glance, Slot, Word};
+    use crate::table::access::Threads;
+
+    #[test]
+    fn a_glance_that_overlaps_a_hold_is_not_whole_and_cannot_lock() {
+        let (slot, expiry) = (Slot::default(), Word::default());
+        let glance = || Glance::<Threads>::new(&slot, &expiry);
+        let counts =
+            |glance: &Glance<'_, Threads>| [glance.is_whole(), glance.try_hold().is_some()];
+        for _ in 0..2 {
+            let before = glance();
+            let held = glance().try_hold().unwrap();
+            let during = glance();
+            assert_eq!([counts(&before), counts(&during)], [[false; 2]; 2]);
+            drop(held);
+            assert_eq!([counts(&before), counts(&during)], [[false; 2]; 2]);
+            assert_eq!(counts(&glance()), [true; 2]);
+        }
+    }
+}

@@ -40,6 +40,9 @@ fn each_group_shares_one_count_and_no_two_groups_do() {
         &[ip("2001:db8:0:1::").into()],
         &[Ipv6Addr::LOCALHOST.into()],
         &[ip("0.0.0.1").into()],
+        &[ip("0:0:0:1::").into()],
+        &[ip("0.0.0.0").into()],
+        &[ip("100::").into(), ip("100::1").into()],
         &[single, (&single).into()],
         &[pair, (&pair).into(), (&single, "b").into()],
         &[("b", "a").into()],
@@ -110,6 +113,19 @@ fn structured_keys_spread_evenly() {
             assert!((0..4_900).all(|n| shape(&mut limiter, n).is_allowed()), "shape {index}");
             assert_eq!(limiter.stats(at(0.0)).overflow, 0, "shape {index}, seed {seed}");
         }
+    }
+}
+
+#[test]
+fn keys_that_differ_only_in_their_top_bits_fit_under_every_seed() {
+    for seed in 0..2_000 {
+        let mut limiter = Limiter::new(Config::with_seed(seed).capacity(100));
+        for key in (0..100_u64).map(|n| n << 50) {
+            let bytes = key.to_le_bytes();
+            let key = if seed % 2 == 0 { Key::from(key) } else { Key::from(&bytes) };
+            assert!(limiter.acquire(key, &ONE, at(0.0)).is_allowed());
+        }
+        assert_eq!(limiter.stats(at(0.0)).overflow, 0, "seed {seed}");
     }
 }
 

@@ -170,6 +170,13 @@ fn numbers_that_no_step_writes_are_errors() {
 }
 
 #[test]
+fn stored_runs_that_end_at_one_instant_open_as_one() {
+    let bytes = |own: &[u64]| seal(&numbers(&[&[0, 100, 10, 7, 1_000, 100, 0], own].concat()));
+    let opened = State::from_bytes(&bytes(&[26, 1, 50, 0, 2, 0, 10, 3, 0, 0])).unwrap();
+    assert_eq!(opened.to_bytes(), bytes(&[16, 1, 50, 0, 5, 0, 10]));
+}
+
+#[test]
 fn the_step_refuses_states_that_are_not_the_batchs() {
     let mut state = State::from_bytes(&unhex(SAMPLES[0].1)).unwrap();
     for other in ["10/hour", "10/min algorithm=bucket"] {
@@ -187,6 +194,20 @@ fn the_step_refuses_states_that_are_not_the_batchs() {
         .is_err()
     );
     assert_eq!(state.to_bytes(), unhex(SAMPLES[0].1));
+}
+
+#[test]
+fn the_names_of_addresses_never_change() {
+    let policy = Policy::default();
+    for (address, name) in [
+        ("192.0.2.1", "973ce1afd487234125920f281a79b3e1"),
+        ("2001:db8::1", "606ba897276db580285291f3cc18c059"),
+        ("::1", "a940638431e5e0200270b121cfd184f9"),
+    ] {
+        let requests = [Request::new(address.parse::<std::net::IpAddr>().unwrap(), &policy)];
+        let batch = Batch::new(&requests, &secret());
+        assert_eq!(batch.names().next().unwrap().to_string(), name);
+    }
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Barrier};
 use std::thread;
 
-use pacegate::{Config, ManualClock, Policy, Request, SharedLimiter, Timestamp};
+use pacegate::{Config, ManualClock, Operation, Policy, Request, SharedLimiter, Timestamp};
 
 use crate::common::{at, policy, secs};
 use crate::random::Random;
@@ -58,6 +58,36 @@ fn crossed_stacks_neither_deadlock_nor_leak_a_charge() {
         (0..15_000).filter(|_| limiter.acquire_all(&requests).is_allowed()).count() as u64
     });
     assert_eq!((admitted, limiter.peek("b", &high).used()), (50_000, 50_000));
+}
+
+#[test]
+fn a_stack_that_has_to_try_again_records_once() {
+    let (limiter, policy) = (frozen(10), Policy::per_minute(1));
+    let record = |key| Request::new(key, &policy).with_operation(Operation::Record);
+    race(4, |thread| {
+        let requests = [record(thread % 2), record(1 - thread % 2)];
+        (0..20_000).for_each(|_| assert!(limiter.acquire_all(&requests).is_allowed()));
+        0
+    });
+    assert_eq!([0, 1].map(|key| limiter.peek(key, &policy).used()), [80_000; 2]);
+}
+
+#[test]
+fn a_refusal_never_shows_a_half_written_counter() {
+    let (clock, policy) = (ManualClock::new(), Policy::per_minute(3));
+    let limiter = SharedLimiter::with_clock(Config::default(), clock.clone());
+    clock.set(at(20.0));
+    let refusals = race(4, |thread| {
+        let call = |_: &u32| {
+            if thread % 2 == 0 {
+                limiter.reset(0, &policy);
+            }
+            let retry = limiter.acquire_n(0, &policy, 3).retry_after();
+            retry.inspect(|&retry| assert_eq!(retry, secs(60.0))).is_some()
+        };
+        (0..200_000).filter(call).count() as u64
+    });
+    assert!(refusals > 0);
 }
 
 #[test]
