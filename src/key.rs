@@ -71,7 +71,8 @@ mod sealed {
         Bytes = 2,
         Integer = 3,
         Negative = 4,
-        /// IPv4. In a `Part`, so that both families take one word, also a /64 outside `::/8`.
+        /// IPv4. In a `Part` it is also an IPv6 /64, so that both families take one word. A /64 in
+        /// `::/8` could equal an IPv4 address there, and stays `Ipv6`.
         Address = 5,
         Ipv6 = 6,
         Subject = 7,

@@ -11,8 +11,8 @@ macro_rules! word {
             #[cfg(not(feature = "std"))] core::cell::Cell<$integer>,
         );
 
-        // Relaxed: a word is either guarded by a lock, whose Acquire and Release order it, or
-        // read as a hint that is checked again under that lock.
+        // Relaxed: a word is written under a lock, whose Acquire and Release order it. What is
+        // read without that lock is a hint, until the lock's version shows that nobody wrote.
         impl $name {
             #[inline]
             pub(crate) fn get(&self) -> $integer {

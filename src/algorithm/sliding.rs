@@ -5,9 +5,10 @@
 //! comes back one window after the earlier of the two. This is never early, and is exact both for
 //! evenly paced traffic and for a burst at one instant.
 //!
-//! Only the oldest run, the front, can be partly back. A counter keeps the front's times, and the
-//! last four runs that were opened. No two end at one instant. Those that end after the front are out whole, and the front
-//! holds the rest of the total. So a run that is back needs no removing.
+//! Only the oldest run, the front, can be partly back. A counter keeps the front's times, the total
+//! that is out, and four places for runs, newest first. A run there that ends after the front is
+//! out whole, and the front holds the rest of the total. Any other is a copy of the front or is
+//! back, and needs no removing. For this, each run must end later than the one before it.
 
 use alloc::vec::Vec;
 use core::hint::select_unpredictable as select;
@@ -22,7 +23,7 @@ const FRONT_ANCHOR: usize = 1;
 const FRONT_LAST: usize = 2;
 /// When the newest run stops taking permits.
 const CLOSES: usize = 3;
-/// The last four runs, newest first.
+/// The four places for runs.
 const LATEST: usize = 4;
 
 pub(crate) struct Sliding<'a> {
@@ -112,8 +113,8 @@ fn arrival(counter: &Counter, rate: &Rate, used: u64, front: Times, nth: u64) ->
 }
 
 impl Sliding<'_> {
-    /// Frees the newest run's place, unless there are five runs. A sixth needs an overdraft or a
-    /// change of limit, and joins the fifth, which returns permits late.
+    /// Frees the newest run's place, or gives false if there are five runs. A sixth needs an
+    /// overdraft or a change of limit, and joins the fifth, which returns permits late.
     #[inline(always)]
     fn make_room(&self) -> bool {
         let places = latest(self.counter);
@@ -177,7 +178,8 @@ impl<'a> Meter<'a> for Sliding<'a> {
     fn read_if_spent(counter: &'a Counter, rate: &'a Rate, at: u64) -> Option<Self> {
         let word = |place: usize| counter.words[place].get();
         let (used, anchor) = (word(USED), word(FRONT_ANCHOR));
-        // Huge unless the count is the limit. As a branch of its own, either test would mispredict.
+        // Huge unless the count is the limit. One branch then tests both that and whether a permit
+        // is back, where two would each mispredict.
         let mismatch = (used ^ rate.limit).wrapping_neg();
         (at.wrapping_sub(anchor) | mismatch < rate.window.get()).then(|| {
             let front = Times { anchor, last: word(FRONT_LAST) };
@@ -204,7 +206,8 @@ impl<'a> Meter<'a> for Sliding<'a> {
         let Self { counter, rate, at, .. } = *self;
         let places = latest(counter);
         let Run { times: Times { anchor, last }, mut count } = Run::load(&places[0]);
-        if at >= counter.words[CLOSES].get() && (at > last || count == 0) && self.make_room() {
+        let ends_later = at > last || count == 0;
+        if at >= counter.words[CLOSES].get() && ends_later && self.make_room() {
             counter.words[CLOSES].set(at.saturating_add(rate.run_length));
             count = 0;
         }
@@ -265,6 +268,7 @@ impl<'a> Meter<'a> for Sliding<'a> {
             if !paced || anchor < runs[0].times.last || head - anchor >= window {
                 return None;
             }
+            // The format allows runs that end together. As one run, they return the same permits.
             let same_instant = used > 0 && last == runs[0].times.last;
             used = used.checked_add(count)?;
             if same_instant {

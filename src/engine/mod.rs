@@ -57,7 +57,7 @@ impl Engine {
     }
 
     #[inline(always)]
-    fn gate<D: Driver>(&self, driver: D, now: u64) -> Gate<'_, D::Access> {
-        Gate::enter(&self.table, now, || driver.now())
+    fn gate<D: Driver>(&self, driver: D) -> Gate<'_, D::Access> {
+        Gate::enter(&self.table, || driver.now())
     }
 }

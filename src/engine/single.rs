@@ -29,7 +29,7 @@ impl Engine {
         let digest = Digest(self.hash(key, policy));
         let mut placed = false;
         if let Some(glance) = self.table.find::<D::Access>(digest) {
-            // Knowing these two, the compiler leaves queues and hopeless costs out of the caller.
+            // With no queue and a cost that can pass, the compiler leaves most of the step out.
             if policy.queue == 0
                 && (1..=policy.limit()).contains(&cost)
                 && let Some(decision) =
@@ -39,7 +39,7 @@ impl Engine {
             }
             placed = true;
         }
-        // Built anew, because returning it whole would keep the one above in memory too.
+        // Rebuilt by fields. Returned whole, it would make the steady case go through memory too.
         let decision = self.acquire_any(driver, digest, placed, policy, cost, now);
         Decision { limit: policy.limit(), mode: policy.mode(), ..decision }
     }
@@ -58,7 +58,7 @@ impl Engine {
         if placed {
             self.decide(driver, digest, ask, now)
         } else {
-            self.decide_unplaced(driver, digest, ask, now)
+            self.decide_unplaced(driver, digest, ask)
         }
     }
 
@@ -86,19 +86,13 @@ impl Engine {
             D::Access::pause(&mut tries);
             now = driver.now();
         }
-        self.decide_unplaced(driver, digest, ask.spilled(), now)
+        self.decide_unplaced(driver, digest, ask.spilled())
     }
 
     /// A partition that is in no bucket.
     #[inline(never)]
-    fn decide_unplaced<D: Driver>(
-        &self,
-        driver: D,
-        digest: Digest,
-        ask: Ask<'_>,
-        now: u64,
-    ) -> Decision {
-        let gate = self.gate(driver, now);
+    fn decide_unplaced<D: Driver>(&self, driver: D, digest: Digest, ask: Ask<'_>) -> Decision {
+        let gate = self.gate(driver);
         let now = gate.now;
         let held = match gate.hold(digest) {
             Some(held) => held,

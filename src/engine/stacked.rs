@@ -49,8 +49,8 @@ impl Engine {
         }
     }
 
-    /// Most stacks need no plan: each limit is found and locked as its turn comes. Nobody waits
-    /// while holding a slot, so no order of limits can deadlock.
+    /// Most stacks need no plan: each limit is found and locked as its turn comes. If one cannot
+    /// be, all are let go, so no order of limits can deadlock.
     #[inline(never)]
     fn decide_stack<D: Driver>(
         &self,
@@ -100,7 +100,7 @@ impl Engine {
             D::Access::pause(&mut tries);
             now = driver.now();
         }
-        decide_at_gate(&self.gate(driver, now), stack, decisions);
+        decide_at_gate(&self.gate(driver), stack, decisions);
     }
 }
 

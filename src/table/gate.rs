@@ -19,8 +19,6 @@ const LIFE_STEP: u32 = 0x9e37_79b9;
 #[repr(align(64))]
 pub(super) struct Ledger {
     lock: Word,
-    /// The latest holder's.
-    time: Word,
     pub(super) evictions: Word,
     life: Word32,
     /// How many more newcomers skip moving partitions, and skip looking for an idle overflow slot.
@@ -46,22 +44,20 @@ pub(crate) struct Gate<'t, A: Access> {
 }
 
 impl<'t, A: Access> Gate<'t, A> {
-    /// Reads the `clock` if `now` is before the last holder's time. A slow thread could otherwise
-    /// bring back a partition that was just reclaimed, at a time when its permits were still out.
+    /// Reads the `clock` once inside. With an earlier time, a slow thread could bring back a
+    /// partition that was just reclaimed while its permits were still out, or take idle slots for
+    /// busy ones and evict somebody.
     #[inline]
-    pub(crate) fn enter(table: &'t Table, now: u64, clock: impl FnOnce() -> u64) -> Self {
-        let (Ledger { lock, time, .. }, mut tries) = (&*table.ledger, 0);
-        let mut gate = loop {
-            let version = A::version(lock);
-            if A::is_unchanged(lock, version) && A::try_hold(lock, version) {
-                break Self { table, version, now, access: PhantomData };
-            }
+    pub(crate) fn enter(table: &'t Table, clock: impl FnOnce() -> u64) -> Self {
+        let (lock, mut tries) = (&table.ledger.lock, 0);
+        let mut version = A::version(lock);
+        while !(A::is_unchanged(lock, version) && A::try_hold(lock, version)) {
             A::pause(&mut tries);
-        };
-        if now < time.get() {
-            gate.now = clock();
+            version = A::version(lock);
         }
-        time.set(gate.now);
+        // Built first, so that it unlocks if the clock panics.
+        let mut gate = Self { table, version, now: 0, access: PhantomData };
+        gate.now = clock();
         gate
     }
 

@@ -22,7 +22,8 @@ impl Digest {
 #[repr(C, align(16))]
 pub(super) struct Slot {
     lock: Word,
-    /// Zero while the slot is vacant. Written only by someone who holds both the gate and the lock.
+    /// Written only by someone who holds both the gate and the lock. A vacant slot has zero, and
+    /// a key is no likelier to have that digest than to have another key's.
     digest: Word,
     counter: Counter,
 }

@@ -168,19 +168,36 @@ fn a_slow_thread_cannot_bring_back_a_reclaimed_partition_at_an_earlier_time() {
     assert_eq!(limiter.acquire("slow", &one).retry_after(), Some(secs(1.0)));
 }
 
+/// Under an earlier reading, slots that have fallen idle since would seem busy.
+#[test]
+fn a_newcomer_is_placed_at_the_time_when_its_turn_comes() {
+    let (clock, one) = (ManualClock::new(), Policy::per_minute(1));
+    let time = clock.clone();
+    // A call's first reading is stale by the time it returns.
+    let limiter = SharedLimiter::with_clock(Config::default(), move || {
+        let now = pacegate::Clock::now(&time);
+        time.set(at(10.0));
+        now
+    });
+    assert!(limiter.acquire(0, &one).is_allowed());
+    clock.set(at(0.0));
+    assert!(limiter.acquire_all(&[Request::new(1, &one), Request::new(2, &one)]).is_allowed());
+    assert!((0..3).all(|key| limiter.peek(key, &one).retry_after() == Some(secs(60.0))));
+}
+
 #[test]
 fn a_panic_in_the_clock_leaves_the_limiter_usable() {
-    let (reads, policy) = (AtomicU64::new(0), Policy::per_minute(100));
-    let limiter = SharedLimiter::with_clock(Config::default(), move || {
-        assert!(reads.fetch_add(1, Relaxed) % 2 == 1, "every other read fails");
-        Timestamp::from_nanos(0)
-    });
+    let policy = Policy::per_minute(100);
     let stack = [Request::new("a", &policy), Request::new("b", &policy)];
-    for used in [1, 3] {
-        assert!(catch_unwind(|| limiter.acquire("a", &policy)).is_err());
-        assert_eq!(limiter.acquire("a", &policy).used(), used);
-        assert!(catch_unwind(|| limiter.acquire_all(&stack)).is_err());
-        assert_eq!(limiter.acquire_all(&stack)[0].used(), used + 1);
+    // A new key reads the clock twice, the second time while other new keys must wait.
+    for (failing, length) in [(0, 1), (1, 1), (0, 2), (1, 2)] {
+        let reads = AtomicU64::new(0);
+        let limiter = SharedLimiter::with_clock(Config::default(), move || {
+            assert_ne!(reads.fetch_add(1, Relaxed), failing, "this read fails");
+            Timestamp::from_nanos(0)
+        });
+        assert!(catch_unwind(|| limiter.acquire_all(&stack[..length])).is_err());
+        assert!(limiter.acquire_all(&stack).iter().all(|decision| decision.used() == 1));
     }
 }
 
