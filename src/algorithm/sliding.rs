@@ -250,7 +250,10 @@ impl<'a> Meter<'a> for Sliding<'a> {
         let numbers =
             |Run { times, count }| [count, self.at - times.last, times.last - times.anchor];
         let runs = self.runs().into_iter().rev().filter(|run| run.count > 0);
-        [open_for].into_iter().chain(runs.flat_map(numbers)).collect()
+        let mut all = Vec::with_capacity(1 + 3 * RUNS);
+        all.push(open_for);
+        runs.for_each(|run| all.extend(numbers(run)));
+        all
     }
 
     fn import(counter: &Counter, rate: &Rate, numbers: &[u64]) -> Option<()> {

@@ -9,7 +9,7 @@ use crate::time::Timestamp;
 
 /// A source of time for a shared limiter. Any `Fn() -> Timestamp` is one.
 ///
-/// A clock must not call the limiter that reads it.
+/// A call can read it more than once. It must not call the limiter that reads it.
 pub trait Clock {
     /// The current time.
     fn now(&self) -> Timestamp;

@@ -110,10 +110,10 @@ fn one_window() -> String {
     table.summary()
 }
 
-fn million_keys() -> String {
-    let mut table = Table::new("A million keys", FOUR_SIDES);
+fn large(title: &'static str, keys: usize) -> String {
+    let mut table = Table::new(title, FOUR_SIDES);
     for (spread, skewed) in SPREADS {
-        let traffic = Traffic::new(2_000_000, 1_000_000, skewed, 10);
+        let traffic = Traffic::new(2 * keys, keys, skewed, 10);
         let admitted = traffic.admitted(ROUNDS + 1);
         table.row(spread, each_kind!(race::one_thread(&traffic, admitted)));
     }
@@ -162,7 +162,8 @@ fn main() {
     let sections = [
         ("one", one_thread as fn() -> String),
         ("window", one_window),
-        ("million", million_keys),
+        ("large", || large("100,000 keys", 100_000)),
+        ("million", || large("A million keys", 1_000_000)),
         ("threads", threads),
         ("real", real_clock),
         ("flood", flood),
