@@ -105,12 +105,11 @@ impl<'a> Caller<'a> {
     /// counts nothing, and no limit refuses it.
     #[inline]
     pub fn requests(&self, policies: impl IntoIterator<Item = &'a Policy>) -> Requests<'a> {
-        let mut request = Request::new(self.key, const { &Policy::per_second(0) });
-        request.ask.exempt = self.exempt;
-        let mut requests = Requests { each: [request; MAX_STACK + 1], length: 0 };
+        let filler = Request::new(0, const { &Policy::per_second(0) });
+        let mut requests = Requests { each: [filler; MAX_STACK + 1], length: 0 };
         let in_scope = policies.into_iter().filter(|policy| policy.scope() == self.scope);
         for (request, policy) in requests.each.iter_mut().zip(in_scope) {
-            request.ask.policy = policy;
+            (request.key, request.ask.policy, request.ask.exempt) = (self.key, policy, self.exempt);
             requests.length += 1;
         }
         requests
