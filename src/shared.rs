@@ -20,7 +20,8 @@ use crate::table::access::Threads;
 /// A [`Limiter`](crate::Limiter) that threads share, with a clock of its own.
 ///
 /// Keep one in a `static` or an `Arc`. Calls on different keys do not block each other, unless
-/// both keys are new or in the overflow area.
+/// both keys are new or in the overflow area. Refusing a key that has spent its limit usually
+/// takes no lock at all.
 ///
 /// ```
 /// use pacegate::{Config, Policy, SharedLimiter};

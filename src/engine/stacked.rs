@@ -59,14 +59,18 @@ impl Engine {
         operation: Option<Operation>,
         decisions: &mut Decisions,
     ) {
+        // Before any lock, or a long key would keep others waiting.
+        let mut hashes = [0; MAX_STACK];
+        for (hash, request) in hashes.iter_mut().zip(requests) {
+            *hash = self.hash(&request.key, request.policy());
+        }
         let (length, now) = (requests.len(), driver.now());
         let open = |place: usize| {
-            let Request { key, ask: own @ Ask { policy, cost, .. } } = &requests[place];
+            let (own @ Ask { policy, cost, .. }, hash) = (&requests[place].ask, hashes[place]);
             let operation = operation.unwrap_or(own.operation);
             if !(operation.can_be_refused() && own.is_tracked() && policy.queue == 0) {
                 return None;
             }
-            let hash = self.hash(key, policy);
             // A counter that appears twice fails here, since it is already held.
             let held = self.table.find::<D::Access>(Digest(hash))?.try_hold()?;
             let ask = Ask { may_queue: false, ..Ask::new(policy, operation, *cost) };
@@ -74,8 +78,7 @@ impl Engine {
                 .then(|| (Limit { partition: hash.into(), ask }, held.partition(), held))
         };
         if length > MAX_STACK || !(Walk::<_, true> { open, length, now }).run(decisions) {
-            let name = |request: &Request<'_>| self.hash(&request.key, request.policy()).into();
-            match &Stack::new(requests, operation, name) {
+            match &Stack::new(requests, operation, |index| hashes[index].into()) {
                 Ok(stack) => self.decide_planned(driver, stack, now, decisions),
                 Err(error) => *decisions = Decisions::blank(0, Some(*error)),
             }

@@ -18,12 +18,13 @@ pub(crate) struct Stack<'a> {
 }
 
 impl<'a> Stack<'a> {
-    /// `name` gives a request's partition. `operation` replaces the requests' own, if it is given.
+    /// `name` gives the partition of the request at an index. `operation` replaces the requests'
+    /// own, if it is given.
     #[inline(always)]
     pub(crate) fn new(
         requests: &'a [Request<'a>],
         operation: Option<Operation>,
-        name: impl Fn(&Request<'_>) -> u128,
+        name: impl Fn(usize) -> u128,
     ) -> Result<Self, StackError> {
         if requests.len() > MAX_STACK {
             return Err(StackError::TooManyLimits);
@@ -33,7 +34,7 @@ impl<'a> Stack<'a> {
         let mut stack = Self { requests, limits, length: 0, places: [MAX_STACK as u8; MAX_STACK] };
         for (index, request) in requests.iter().enumerate() {
             if request.ask.is_tracked() {
-                let partition = request.ask.receipt.map_or_else(|| name(request), |r| r.partition);
+                let partition = request.ask.receipt.map_or_else(|| name(index), |r| r.partition);
                 let operation = operation.unwrap_or(request.ask.operation);
                 let place = stack.add(partition, Ask { operation, ..request.ask.spilled() })?;
                 stack.places[index] = place as u8;

@@ -22,7 +22,7 @@ impl<'a> Batch<'a> {
     /// Names the requests' partitions.
     #[must_use]
     pub fn new(requests: &'a [Request<'a>], secret: &Secret) -> Self {
-        Self { stack: Stack::new(requests, None, |request| secret.name(request)) }
+        Self { stack: Stack::new(requests, None, |index| secret.name(&requests[index])) }
     }
 
     pub(super) fn limits(&self) -> &[Limit<'a>] {
