@@ -271,10 +271,9 @@ impl<'a> Meter<'a> for Sliding<'a> {
             if !paced || anchor < runs[0].times.last || head - anchor >= window {
                 return None;
             }
-            // The format allows runs that end together. As one run, they return the same permits.
-            let same_instant = used > 0 && last == runs[0].times.last;
             used = used.checked_add(count)?;
-            if same_instant {
+            // The format allows runs that end together. As one run, they return the same permits.
+            if last == runs[0].times.last {
                 runs[0].count += count;
             } else {
                 runs.rotate_right(1);

@@ -100,6 +100,16 @@ fn an_invalid_stack_is_refused_with_its_reason_and_changes_nothing() {
 }
 
 #[test]
+fn a_stack_of_known_keys_holds_eight_limits_and_no_more() {
+    let (mut limiter, policy) = (limiter(), policy("5/min"));
+    let requests: Vec<_> = (0..10).map(|key| Request::new(key, &policy)).collect();
+    (0..10).for_each(|key| assert!(limiter.acquire(key, &policy, at(0.0)).is_allowed()));
+    let errors = [8, 9, 10].map(|length| limiter.acquire_all(&requests[..length], at(0.0)).error());
+    assert_eq!(errors, [None, Some(StackError::TooManyLimits), Some(StackError::TooManyLimits)]);
+    assert_eq!([7, 8].map(|key| limiter.peek(key, &policy, at(0.0)).used()), [2, 1]);
+}
+
+#[test]
 fn a_charge_covers_what_the_whole_stack_spent() {
     let (user, global, observed) =
         (policy("5/min"), policy("9/min algorithm=bucket"), policy("0/min mode=observe"));

@@ -201,6 +201,7 @@ fn the_names_of_addresses_never_change() {
     let policy = Policy::default();
     for (address, name) in [
         ("192.0.2.1", "973ce1afd487234125920f281a79b3e1"),
+        ("255.255.255.255", "21206c7afee03ce1ca61d743475f1704"),
         ("2001:db8::1", "606ba897276db580285291f3cc18c059"),
         ("::1", "a940638431e5e0200270b121cfd184f9"),
     ] {
