@@ -26,6 +26,7 @@ const LARGEST: [usize; 2] = [5, 6];
 const UNMADE: [usize; 2] = [7, 8];
 const OLDER_UNTIL: usize = 9;
 
+#[derive(Clone, Copy)]
 pub(crate) struct Bucket<'a> {
     counter: &'a Counter,
     rate: &'a Rate,
@@ -84,12 +85,12 @@ impl<'a> Meter<'a> for Bucket<'a> {
         self.store()
     }
 
-    fn settle(&self) {
+    fn settle(self) {
         self.store();
         self.counter.words[RETUNED].set(self.at);
     }
 
-    fn refund(&self, spending: Spending) -> Option<u64> {
+    fn refund(self, spending: Spending) -> Option<u64> {
         // Without this spending the bucket might have been full at some point since, and lost
         // tokens. So the credit is at most the lowest debt since then, which has two lower bounds.
         let debt = self.parts(self.owed) - u128::from(self.progress);
@@ -106,7 +107,7 @@ impl<'a> Meter<'a> for Bucket<'a> {
         self.add_unmade(spending.cost);
         let owed = self.rate.window.div_ceil_wide(debt - credit);
         let progress = (self.parts(owed) - (debt - credit)) as u64;
-        Some(Self { owed, progress, ..*self }.store())
+        Some(Self { owed, progress, ..self }.store())
     }
 
     fn export(&self) -> Vec<u64> {
@@ -138,7 +139,7 @@ impl<'a> Meter<'a> for Bucket<'a> {
         making.saturating_add(queue)
     }
 
-    fn note_booking(&self, cost: u64, now: u64, first: bool) {
+    fn note_booking(self, cost: u64, now: u64, first: bool) {
         let words = &self.counter.words;
         if first || now >= words[OLDER_UNTIL].get() {
             for [recent, older] in [LARGEST, UNMADE] {

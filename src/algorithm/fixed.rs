@@ -10,6 +10,7 @@ use crate::policy::rate::{Algorithm, Rate};
 /// Places in `Counter::words`.
 const START: usize = 1;
 
+#[derive(Clone, Copy)]
 pub(crate) struct Fixed<'a> {
     counter: &'a Counter,
     window: u64,
@@ -50,7 +51,7 @@ impl<'a> Meter<'a> for Fixed<'a> {
         self.start.saturating_add(self.window)
     }
 
-    fn refund(&self, spending: Spending) -> Option<u64> {
+    fn refund(self, spending: Spending) -> Option<u64> {
         if self.used == 0 || spending.at < self.start {
             return None;
         }

@@ -25,8 +25,9 @@ pub(crate) struct Spending {
 /// A counter as it stands at one instant, which is never before its head.
 ///
 /// Reading changes nothing. The methods that write give the time at which the last permit is
-/// back, and leave the counter's head, queue and refill to the caller.
-pub(crate) trait Meter<'a>: Sized {
+/// back, and leave the counter's head, queue and refill to the caller. Those that are not inlined
+/// take a copy, since a reference would keep the caller's whole step in memory.
+pub(crate) trait Meter<'a>: Copy {
     fn read(counter: &'a Counter, rate: &'a Rate, at: u64) -> Self;
 
     /// `read`, if it is quick to tell that the whole limit is still out.
@@ -49,10 +50,10 @@ pub(crate) trait Meter<'a>: Sized {
     fn spend(&mut self, cost: u64) -> u64;
 
     /// Rewrites the counter as of this instant, so that it can be read at any pace.
-    fn settle(&self) {}
+    fn settle(self) {}
 
     /// Gives back what is provably still out of `spending`. `None` if that is nothing.
-    fn refund(&self, spending: Spending) -> Option<u64>;
+    fn refund(self, spending: Spending) -> Option<u64>;
 
     /// The counter's own words for storing, without what is already back.
     fn export(&self) -> Vec<u64>;
@@ -80,7 +81,7 @@ pub(crate) trait Meter<'a>: Sized {
     }
 
     /// Notes a booking that `spend` has just made. It is the `first` if nobody else waits.
-    fn note_booking(&self, _cost: u64, _now: u64, _first: bool) {}
+    fn note_booking(self, _cost: u64, _now: u64, _first: bool) {}
 
     /// A number for `Spending::serial`.
     fn serial(_counter: &Counter) -> u64 {

@@ -26,6 +26,7 @@ const CLOSES: usize = 3;
 /// The four places for runs.
 const LATEST: usize = 4;
 
+#[derive(Clone, Copy)]
 pub(crate) struct Sliding<'a> {
     counter: &'a Counter,
     rate: &'a Rate,
@@ -221,14 +222,14 @@ impl<'a> Meter<'a> for Sliding<'a> {
         at.saturating_add(rate.window.get())
     }
 
-    fn settle(&self) {
+    fn settle(self) {
         // Under another pace, the anchors would return permits early.
         let settled =
             |run: Run| Run { times: Times { anchor: run.times.last, ..run.times }, ..run };
         store(self.counter, &self.runs().map(settled));
     }
 
-    fn refund(&self, spending: Spending) -> Option<u64> {
+    fn refund(self, spending: Spending) -> Option<u64> {
         let window = self.rate.window.get();
         if self.at.checked_sub(spending.at)? >= window {
             return None;
