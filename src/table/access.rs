@@ -22,7 +22,8 @@ pub(crate) trait Access {
     fn pause(tries: &mut u32);
 }
 
-/// The caller has `&mut`. It still marks what it holds, so that making room passes that over.
+/// The caller has `&mut`. It still marks what it holds, so that neither a stack nor a search for
+/// room takes a slot twice.
 pub(crate) struct Owner;
 
 impl Access for Owner {
