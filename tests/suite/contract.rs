@@ -161,3 +161,17 @@ fn steady_and_poisson_traffic_get_nearly_what_an_exact_log_admits() {
         }
     }
 }
+
+#[test]
+fn part_of_a_token_is_refunded_on_a_debt_that_outlasts_all_time() {
+    use Op::{Acquire, Charge, Forward, Refund, ToReset};
+    const MINUTE: u64 = 60_000_000_000;
+    let ops = [
+        &[Charge(307_445_734), Charge(1), Charge(1), Refund(1), Acquire(1), Acquire(1)][..],
+        &[ToReset(1), Refund(5), Charge(1), Charge(307_445_736), Refund(2)],
+        &[Forward(MINUTE / 4), Acquire(1), Refund(1), Forward(1)],
+    ]
+    .concat();
+    let (algorithm, limit) = (Algorithm::Bucket, Policy::MAX_LIMIT - 2);
+    Script { algorithm, limit, refill: 1, window: MINUTE, queue: 0, start: 0, ops }.check();
+}

@@ -241,12 +241,15 @@ impl Run {
             ready(charges.pop().unwrap().refund_to(&**store)).unwrap();
         }
         // Any credit shortens the time until the whole limit fits, or moves the partition's time.
+        // Where that time saturates, it still changes the count or the time to the next permit.
         let (limit, policy) = (Policy::MAX_LIMIT, self.policy);
         let widest = self::policy(policy.algorithm(), limit, policy.refill(), policy.window())
             .named("script");
-        let whole = [Request::new("key", &widest).with_cost(limit).with_operation(Operation::Peek)];
+        let peek = Request::new("key", &widest).with_operation(Operation::Peek);
         let look = |run: &mut Self| {
-            [run.now, 0].map(|now| run.owner.acquire_all(&whole, Timestamp::from_nanos(now))[0])
+            [(run.now, limit), (0, limit), (run.now, 0)].map(|(now, cost)| {
+                run.owner.acquire_all(&[peek.with_cost(cost)], Timestamp::from_nanos(now))[0]
+            })
         };
         let before = look(self);
         self.owner.refund(charges.pop().unwrap(), Timestamp::from_nanos(self.now));
