@@ -62,7 +62,9 @@ impl Engine {
         // Before any lock, or a long key would keep others waiting.
         let mut hashes = [0; MAX_STACK];
         for (hash, request) in hashes.iter_mut().zip(requests) {
-            *hash = self.hash(&request.key, request.policy());
+            if request.ask.is_tracked() {
+                *hash = self.hash(&request.key, request.policy());
+            }
         }
         let (length, now) = (requests.len(), driver.now());
         let open = |place: usize| {
