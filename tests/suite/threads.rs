@@ -189,16 +189,33 @@ fn a_newcomer_is_placed_at_the_time_when_its_turn_comes() {
 fn a_panic_in_the_clock_leaves_the_limiter_usable() {
     let policy = Policy::per_minute(100);
     let stack = [Request::new("a", &policy), Request::new("b", &policy)];
-    // A new key reads the clock twice, the second time while other new keys must wait.
-    for (failing, length) in [(0, 1), (1, 1), (0, 2), (1, 2)] {
+    let failing_at = |failing| {
         let reads = AtomicU64::new(0);
-        let limiter = SharedLimiter::with_clock(Config::default(), move || {
+        SharedLimiter::with_clock(Config::default(), move || {
             assert_ne!(reads.fetch_add(1, Relaxed), failing, "this read fails");
             Timestamp::from_nanos(0)
-        });
+        })
+    };
+    // A new key reads the clock twice, the second time while other new keys must wait.
+    for (failing, length) in [(0, 1), (1, 1), (0, 2), (1, 2)] {
+        let limiter = failing_at(failing);
         assert!(catch_unwind(|| limiter.acquire_all(&stack[..length])).is_err());
         assert!(limiter.acquire_all(&stack).iter().all(|decision| decision.used() == 1));
     }
+    for failing in [0, 1] {
+        let limiter = failing_at(failing);
+        assert!(catch_unwind(|| limiter.acquire("a", &policy)).is_err());
+        assert_eq!(limiter.acquire("a", &policy).used(), 1);
+    }
+    // A known key reads it once, after the two readings that placed the stack.
+    let limiter = failing_at(2);
+    assert!(limiter.acquire_all(&stack).is_allowed());
+    assert!(catch_unwind(|| limiter.acquire("a", &policy)).is_err());
+    assert_eq!(limiter.acquire("a", &policy).used(), 2);
+    let limiter = failing_at(2);
+    assert!(limiter.acquire_all(&stack).is_allowed());
+    assert!(catch_unwind(|| limiter.acquire_all(&stack)).is_err());
+    assert_eq!(limiter.acquire_all(&stack)[0].used(), 2);
 }
 
 #[test]
