@@ -2,7 +2,8 @@
 
 use core::fmt;
 
-use crate::algorithm::log::{FREE_ENTRIES, MAX_ENTRIES};
+use crate::algorithm::log::FREE_ENTRIES;
+use crate::algorithm::ring::MAX_ENTRIES;
 use crate::error::{Error, literal};
 
 /// Without `std` the target is likely to be small, so its ceiling is 2.6 MB.

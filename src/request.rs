@@ -74,13 +74,6 @@ impl<'a> Ask<'a> {
         Self { policy, cost, operation, until: 0, receipt: None, exempt: false }
     }
 
-    /// Whether its policy and cost say all that there is to it.
-    #[cfg(feature = "std")]
-    #[inline]
-    pub(crate) fn is_plain(&self) -> bool {
-        matches!(self.operation, Operation::Acquire) && self.until == 0
-    }
-
     #[inline]
     pub(crate) fn is_tracked(&self) -> bool {
         self.policy.mode() != Mode::Off && !self.exempt

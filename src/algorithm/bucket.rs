@@ -3,7 +3,7 @@
 //! The debt is counted in parts. A token is `period` parts and a nanosecond repays `refill` of
 //! them, so every rate is exact.
 
-use super::{Meter, Moment, Spend, Usage};
+use super::{Meter, MeterMut, Moment, Spend, Usage};
 use crate::charge::Spending;
 use crate::divisor::{Divisor, product};
 use crate::policy::rate::{MAX_LIMIT, Rate};
@@ -39,7 +39,9 @@ impl Meter for Bucket {
         let goal = product(usage.used - permits, rate.window.get());
         pace.div_ceil_wide(self.debt_after(moment.elapsed, pace.get()) - goal)
     }
+}
 
+impl MeterMut for Bucket {
     #[inline(always)]
     fn try_spend(
         &mut self,
@@ -60,6 +62,12 @@ impl Meter for Bucket {
 }
 
 impl Bucket {
+    #[inline(always)]
+    pub(crate) fn full(rate: &Rate) -> Self {
+        Self { debt: 0, total: 0, tuning: ONE_CHANGE + rate.pace.get() }
+    }
+
+    #[inline(always)]
     pub(crate) fn refill(&self) -> u64 {
         self.tuning % ONE_CHANGE
     }

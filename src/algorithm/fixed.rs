@@ -1,6 +1,6 @@
 //! Fixed, aligned and calendar windows: one count, which is all back when its period ends.
 
-use super::{Meter, Moment, Spend, Usage};
+use super::{Meter, MeterMut, Moment, Spend, Usage};
 use crate::charge::Spending;
 use crate::policy::rate::{MAX_WINDOW, Rate};
 
@@ -27,7 +27,9 @@ impl Meter for Fixed {
     fn time_to_free(&self, _: &Rate, _: Moment, usage: Usage, _: u64) -> u64 {
         usage.next_back
     }
+}
 
+impl MeterMut for Fixed {
     /// The end that a request gives counts only if it is in the future.
     #[inline(always)]
     fn try_spend(

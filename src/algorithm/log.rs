@@ -1,48 +1,33 @@
-//! How a sliding window's entries lie in memory. The rules that make them are in `sliding`.
-//!
-//! Entries form a ring of words, oldest first. A narrow entry is one word: the low 56 bits of the
-//! time at which its permits come back, then eight bits of count. That is enough, because no window
-//! is as long as 2^56 ns. If any count needs more bits, every entry is wide and has a second word.
+//! Where a sliding window's entries are kept: in the slot, or on the heap if there are many.
 
 use alloc::boxed::Box;
 
 use super::memory::{LogMemory, try_boxed};
+use super::ring::{Entry, MAX_ENTRIES, MAX_NARROW, Ring};
 
 /// Every log may have this many entries without drawing on the budget.
 pub(crate) const FREE_ENTRIES: usize = 8;
-/// Two entries for each hundredth of the limit and one for each slice of the window, which is the
-/// most that refunds can leave, and four for the hundredths and slices that are cut at its ends.
-pub(crate) const MAX_ENTRIES: usize = 304;
 /// A log this short lies in its slot.
 const INLINE_ENTRIES: usize = 3;
-const COUNT_BITS: u32 = 8;
-const MAX_NARROW: u64 = (1 << COUNT_BITS) - 1;
 
-/// Permits that come back together.
-#[derive(Clone, Copy, Default, Debug, PartialEq, Eq)]
-pub(crate) struct Entry {
-    /// Nanoseconds from the time that the entry was read or written against.
-    pub(crate) back_in: u64,
-    pub(crate) count: u64,
-}
-
+/// The fields are those of a [`Ring`], each as small as its variant allows.
 #[derive(Clone)]
 pub(crate) enum Log {
     Inline {
-        start: u16,
+        end: u16,
         length: u16,
         used: u16,
         words: [u64; INLINE_ENTRIES],
     },
     /// One wide entry. Every log can be merged down to this, even if the allocator fails.
     Single {
-        start: u16,
+        end: u16,
         length: u16,
         used: u64,
         words: [u64; 2],
     },
     Heap {
-        start: u16,
+        end: u16,
         length: u16,
         wide: bool,
         shrink_below: u8,
@@ -51,118 +36,56 @@ pub(crate) enum Log {
     },
 }
 
-/// Any kind of log, opened for reading or writing.
-pub(super) struct Ring<Words> {
-    words: Words,
-    /// The word at which the oldest entry begins.
-    start: usize,
-    pub(super) length: usize,
-    wide: bool,
-    /// The sum of the entries' counts.
-    pub(super) used: u64,
-}
-
-impl<Words: AsRef<[u64]>> Ring<Words> {
-    #[inline(always)]
-    fn place(&self, index: usize) -> usize {
-        let place = self.start + (index << u32::from(self.wide));
-        place.min(place.wrapping_sub(self.words.as_ref().len()))
-    }
-
-    #[inline(always)]
-    pub(super) fn capacity(&self) -> usize {
-        self.words.as_ref().len() >> u32::from(self.wide)
-    }
-
-    /// `base` is the time of the latest write.
-    #[inline(always)]
-    pub(super) fn get(&self, index: usize, base: u64) -> Entry {
-        let (words, place) = (self.words.as_ref(), self.place(index));
-        let back_in = words[place].wrapping_sub(base << COUNT_BITS) >> COUNT_BITS;
-        Entry {
-            back_in,
-            count: if self.wide { words[place + 1] } else { words[place] & MAX_NARROW },
-        }
-    }
-}
-
-impl Ring<&mut [u64]> {
-    /// Removes the oldest entries, which leaves `used` permits.
-    #[inline(always)]
-    pub(super) fn drop_oldest(&mut self, entries: usize, used: u64) {
-        (self.start, self.length, self.used) = (self.place(entries), self.length - entries, used);
-    }
-
-    #[inline(always)]
-    pub(super) fn drop_newest(&mut self, count: u64) {
-        (self.length, self.used) = (self.length - 1, self.used - count);
-    }
-
-    /// Lowers an entry's count by up to `permits`.
-    pub(super) fn take_from(&mut self, index: usize, permits: u64) {
-        let permits = permits.min(self.get(index, 0).count);
-        self.words[self.place(index) + usize::from(self.wide)] -= permits;
-        self.used -= permits;
-    }
-
-    /// Adds an entry, unless the ring is full or too narrow for it.
-    #[inline(always)]
-    pub(super) fn try_push(&mut self, entry: Entry, base: u64) -> bool {
-        if self.length >= self.capacity().min(MAX_ENTRIES)
-            || (entry.count > MAX_NARROW && !self.wide)
-        {
-            return false;
-        }
-        let place = self.place(self.length);
-        self.words[place] =
-            base.wrapping_add(entry.back_in) << COUNT_BITS | entry.count & MAX_NARROW;
-        if self.wide {
-            self.words[place + 1] = entry.count;
-        }
-        (self.length, self.used) = (self.length + 1, self.used + entry.count);
-        true
-    }
-}
-
 impl Log {
     pub(crate) const EMPTY: Self =
-        Self::Inline { start: 0, length: 0, used: 0, words: [0; INLINE_ENTRIES] };
+        Self::Inline { end: 0, length: 0, used: 0, words: [0; INLINE_ENTRIES] };
 
     #[inline(always)]
-    pub(super) fn ring(&self) -> Ring<&[u64]> {
-        let (words, start, length, wide, used): (&[u64], _, _, _, _) = match self {
-            Self::Inline { start, length, used, words } => {
-                (words, start, length, false, (*used).into())
+    pub(crate) fn ring(&self) -> Ring<&[u64]> {
+        match *self {
+            Self::Inline { end, length, used, ref words } => {
+                Ring::new(words, (end, length), used.into(), false, 0)
             }
-            Self::Single { start, length, used, words } => (words, start, length, true, *used),
-            Self::Heap { start, length, wide, used, words, .. } => {
-                (words, start, length, *wide, *used)
+            Self::Single { end, length, used, ref words } => {
+                Ring::new(words, (end, length), used, true, 0)
             }
-        };
-        Ring { words, start: (*start).into(), length: (*length).into(), wide, used }
+            Self::Heap { end, length, wide, shrink_below, used, ref words } => {
+                Ring::new(words, (end, length), used, wide, shrink_below)
+            }
+        }
     }
 
     /// If `change` gives `None`, the log stays as it was. It must not have pushed an entry by then.
+    ///
+    /// Each kind of log gets its own copy of `change`, which spares it a test at every access.
     #[inline(always)]
-    pub(super) fn try_edit<T>(
+    pub(crate) fn try_edit<T>(
         &mut self,
         change: impl FnOnce(&mut Ring<&mut [u64]>) -> Option<T>,
     ) -> Option<T> {
-        let Ring { start, length, wide, used, .. } = self.ring();
-        let words: &mut [u64] = match self {
-            Self::Inline { words, .. } => words,
-            Self::Single { words, .. } => words,
-            Self::Heap { words, .. } => words,
-        };
-        let mut ring = Ring { words, start, length, wide, used };
-        let result = change(&mut ring)?;
-        let (shape, total) = ((ring.start as u16, ring.length as u16), ring.used);
+        let result;
         match self {
-            Self::Inline { start, length, used, .. } => {
-                ((*start, *length), *used) = (shape, total as u16)
+            Self::Inline { end, length, used, words } => {
+                let mut ring = Ring::new(&mut words[..], (*end, *length), (*used).into(), false, 0);
+                result = change(&mut ring)?;
+                ((*end, *length), *used) = (ring.extent(), ring.used as u16);
             }
-            Self::Single { start, length, used, .. } | Self::Heap { start, length, used, .. } => {
-                ((*start, *length), *used) = (shape, total)
+            Self::Single { end, length, used, words } => {
+                let mut ring = Ring::new(&mut words[..], (*end, *length), *used, true, 0);
+                result = change(&mut ring)?;
+                ((*end, *length), *used) = (ring.extent(), ring.used);
+            }
+            Self::Heap { end, length, wide: false, shrink_below, used, words } => {
+                let mut ring =
+                    Ring::new(&mut words[..], (*end, *length), *used, false, *shrink_below);
+                result = change(&mut ring)?;
+                ((*end, *length), *used) = (ring.extent(), ring.used);
+            }
+            Self::Heap { end, length, wide: true, shrink_below, used, words } => {
+                let mut ring =
+                    Ring::new(&mut words[..], (*end, *length), *used, true, *shrink_below);
+                result = change(&mut ring)?;
+                ((*end, *length), *used) = (ring.extent(), ring.used);
             }
         }
         Some(result)
@@ -171,25 +94,13 @@ impl Log {
     /// Makes every entry come back earlier by `span`, for a partition that moves back to another clock.
     pub(crate) fn move_back(&mut self, span: u64) {
         self.try_edit(|ring| {
-            for index in 0..ring.length {
-                let place = ring.place(index);
-                ring.words[place] = ring.words[place].wrapping_sub(span << COUNT_BITS);
-            }
+            ring.move_back(span);
             Some(())
         });
     }
 
-    /// With fewer entries than this, the log should move to smaller storage.
-    #[inline(always)]
-    pub(super) fn shrink_below(&self) -> usize {
-        if let Self::Heap { shrink_below, .. } = self { (*shrink_below).into() } else { 0 }
-    }
-
     /// The entries, oldest first, against the time of the latest write.
-    pub(crate) fn entries(
-        &self,
-        base: u64,
-    ) -> impl DoubleEndedIterator<Item = Entry> + ExactSizeIterator {
+    pub(crate) fn entries(&self, base: u64) -> impl ExactSizeIterator<Item = Entry> {
         let ring = self.ring();
         (0..ring.length).map(move |index| ring.get(index, base))
     }
@@ -200,14 +111,24 @@ impl Log {
 
     /// The bytes that count against the budget.
     fn charged_bytes(&self) -> isize {
-        if self.ring().capacity() > FREE_ENTRIES { self.heap_bytes() as isize } else { 0 }
+        match self {
+            Self::Heap { wide, words, .. } if words.len() > FREE_ENTRIES << u32::from(*wide) => {
+                size_of_val(&**words) as isize
+            }
+            _ => 0,
+        }
     }
 
     /// Empties the log, and gives its memory back.
+    #[inline]
     pub(crate) fn release(&mut self, memory: &mut LogMemory<'_>) {
-        self.replace(Self::EMPTY, memory);
+        match self {
+            Self::Heap { .. } => self.replace(Self::EMPTY, memory),
+            _ => *self = Self::EMPTY,
+        }
     }
 
+    #[inline(always)]
     fn replace(&mut self, new: Self, memory: &mut LogMemory<'_>) {
         let old = core::mem::replace(self, new);
         match (&mut memory.stock, old) {
@@ -227,10 +148,12 @@ impl Log {
         expected_max: usize,
         memory: &mut LogMemory<'_>,
     ) {
-        self.resize(entries, expected_max, memory);
+        let mut wide = is_wide(entries);
+        self.resize(entries, wide, expected_max, memory);
         let (charged, length) = (self.charged_bytes(), entries.len());
-        while !self.try_fill(entries, base) {
+        while !self.try_fill(entries, wide, base) {
             entries = merge_smallest(entries);
+            wide = is_wide(entries);
         }
         memory.budget.coarsened += u64::from(entries.len() < length);
         if memory.stock.is_none() {
@@ -238,8 +161,14 @@ impl Log {
         }
     }
 
-    fn resize(&mut self, entries: &[Entry], expected_max: usize, memory: &mut LogMemory<'_>) {
-        let (length, wide) = (entries.len(), is_wide(entries));
+    fn resize(
+        &mut self,
+        entries: &[Entry],
+        wide: bool,
+        expected_max: usize,
+        memory: &mut LogMemory<'_>,
+    ) {
+        let length = entries.len();
         let fits_slot = if wide { 1 } else { INLINE_ENTRIES };
         if length <= fits_slot {
             return self.release(memory);
@@ -255,11 +184,14 @@ impl Log {
                     if wide { wanted * 2 } else { wanted.max(FREE_ENTRIES).next_multiple_of(2) };
                 let spare =
                     (memory.budget.spare + self.charged_bytes()) / size_of::<u64>() as isize;
-                // Merging adds counts together, which can make a narrow log wide.
-                let merges_wide = entries.iter().map(|entry| entry.count).sum::<u64>() > MAX_NARROW;
-                let free = FREE_ENTRIES << usize::from(merges_wide);
-                let size =
-                    if wanted as isize <= spare { wanted } else { wanted.min(held.max(free)) };
+                let size = if wanted as isize <= spare {
+                    wanted
+                } else {
+                    // Merging adds counts together, which can make a narrow log wide.
+                    let merges_wide =
+                        entries.iter().map(|entry| entry.count).sum::<u64>() > MAX_NARROW;
+                    wanted.min(held.max(FREE_ENTRIES << usize::from(merges_wide)))
+                };
                 (size != held).then(|| try_boxed(size, || 0)).flatten()
             }
         };
@@ -271,25 +203,31 @@ impl Log {
                 (words.len() / 16 + 1).max(fits_slot) as u8
             };
             self.replace(
-                Self::Heap { start: 0, length: 0, wide, shrink_below, used: 0, words },
+                Self::Heap { end: 0, length: 0, wide, shrink_below, used: 0, words },
                 memory,
             );
         }
     }
 
-    fn try_fill(&mut self, entries: &[Entry], base: u64) -> bool {
+    fn try_fill(&mut self, entries: &[Entry], are_wide: bool, base: u64) -> bool {
         match self {
-            Self::Heap { start, length, wide, used, .. } => {
-                (*start, *length, *wide, *used) = (0, 0, is_wide(entries), 0);
+            Self::Heap { end, length, wide, used, .. } => {
+                (*end, *length, *wide, *used) = (0, 0, are_wide, 0)
             }
-            _ if is_wide(entries) => {
-                *self = Self::Single { start: 0, length: 0, used: 0, words: [0; 2] }
-            }
+            _ if are_wide => *self = Self::Single { end: 0, length: 0, used: 0, words: [0; 2] },
             _ => *self = Self::EMPTY,
         }
-        entries.len() <= MAX_ENTRIES
-            && self.try_edit(|ring| Some(entries.iter().all(|&entry| ring.try_push(entry, base))))
-                == Some(true)
+        self.try_edit(
+            #[inline(always)]
+            |ring| {
+                (entries.len() <= ring.capacity()).then_some(())?;
+                for &entry in entries {
+                    ring.try_push(entry, base)?;
+                }
+                Some(())
+            },
+        )
+        .is_some()
     }
 }
 

@@ -6,6 +6,7 @@ pub(crate) mod bucket;
 pub(crate) mod fixed;
 pub(crate) mod log;
 pub(crate) mod memory;
+pub(crate) mod ring;
 pub(crate) mod sliding;
 
 use crate::policy::rate::Rate;
@@ -55,7 +56,10 @@ pub(crate) trait Meter {
 
     /// The nanoseconds until `permits` of those that are out have come back.
     fn time_to_free(&self, rate: &Rate, moment: Moment, usage: Usage, permits: u64) -> u64;
+}
 
+/// What admitting a request needs as well.
+pub(crate) trait MeterMut: Meter {
     /// Brings the state forward to the moment, takes at least one permit, and gives the new usage.
     /// If the state would need other memory for that, it changes nothing and gives `None`.
     fn try_spend(
@@ -76,7 +80,7 @@ struct Timeline<M> {
 }
 
 #[cfg(test)]
-impl<M: Meter> Timeline<M> {
+impl<M: MeterMut> Timeline<M> {
     fn new(meter: M, policy: &str) -> Self {
         Self { meter, rate: policy.parse::<crate::Policy>().unwrap().rate, latest: 0 }
     }

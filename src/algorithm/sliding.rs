@@ -4,42 +4,45 @@
 //! small and from the same slice of time. The joined permits come back with the last of them, so
 //! they can be late by less than a slice, and are never early.
 
-use super::log::{Entry, Log, MAX_ENTRIES, Ring};
+use super::log::Log;
 use super::memory::LogMemory;
-use super::{Meter, Moment, Spend, Usage};
+use super::ring::{Entry, MAX_ENTRIES, Ring};
+use super::{Meter, MeterMut, Moment, Spend, Usage};
 use crate::charge::Spending;
 use crate::policy::rate::Rate;
 
 /// Most logs are rewritten in a buffer this short, which is quicker to clear.
-const SHORT_BUFFER: usize = 24;
+const SHORT_BUFFER: usize = 17;
 
-impl Meter for Log {
+impl<Words: AsRef<[u64]>> Meter for Ring<Words> {
     #[inline(always)]
     fn usage(&self, _: &Rate, moment: Moment) -> Usage {
-        let ring = self.ring();
-        let mut used = ring.used;
-        for index in 0..ring.length {
-            let entry = ring.get(index, moment.latest);
+        let mut used = self.used;
+        for index in 0..self.length {
+            let entry = self.get(index, moment.latest);
             if entry.back_in > moment.elapsed {
                 return Usage { used, next_back: entry.back_in - moment.elapsed, expired: index };
             }
             used -= entry.count;
         }
-        Usage { used: 0, next_back: 0, expired: ring.length }
+        Usage { used: 0, next_back: 0, expired: self.length }
     }
 
-    #[inline]
+    #[inline(always)]
     fn time_to_free(&self, _: &Rate, moment: Moment, usage: Usage, permits: u64) -> u64 {
-        let (ring, mut freed) = (self.ring(), 0);
-        let last = (usage.expired..ring.length).map(|index| ring.get(index, moment.latest)).find(
-            |entry| {
-                freed += entry.count;
-                freed >= permits
-            },
-        );
-        last.map_or(0, |entry| entry.back_in.saturating_sub(moment.elapsed))
+        let mut freed = 0;
+        for index in usage.expired..self.length {
+            let entry = self.get(index, moment.latest);
+            freed += entry.count;
+            if freed >= permits {
+                return entry.back_in.saturating_sub(moment.elapsed);
+            }
+        }
+        0
     }
+}
 
+impl MeterMut for Ring<&mut [u64]> {
     #[inline(always)]
     fn try_spend(
         &mut self,
@@ -48,46 +51,41 @@ impl Meter for Log {
         usage: Usage,
         spend: Spend,
     ) -> Option<Usage> {
-        let shrink_below = self.shrink_below();
-        self.try_edit(
-            #[inline(always)]
-            |ring| {
-                ring.drop_oldest(usage.expired, usage.used);
-                if ring.length < shrink_below {
-                    return None;
-                }
-                let entry = take_joined(ring, rate, moment.at, spend.permits);
-                let next_back = if ring.length == 0 { entry.back_in } else { usage.next_back };
-                ring.try_push(entry, moment.at).then_some(Usage {
-                    used: ring.used,
-                    next_back,
-                    expired: 0,
-                })
-            },
-        )
+        self.drop_oldest(usage.expired, usage.used);
+        if self.length < self.shrink_below {
+            return None;
+        }
+        let admitted = Entry { back_in: rate.window.get(), count: spend.permits };
+        let entry = match self.joined(rate, moment.at, admitted) {
+            Some(joined) => self.try_replace_newest(joined, moment.at).map(|()| joined)?,
+            None => self.try_push(admitted, moment.at).map(|()| admitted)?,
+        };
+        let next_back = if self.length == 1 { entry.back_in } else { usage.next_back };
+        Some(Usage { used: self.used, next_back, expired: 0 })
     }
 }
 
-/// The entry for an admission at `at`. If it joins the newest entry, that one leaves the ring.
-#[inline(always)]
-fn take_joined(ring: &mut Ring<&mut [u64]>, rate: &Rate, at: u64, permits: u64) -> Entry {
-    let mut entry = Entry { back_in: rate.window.get(), count: permits };
-    if let Some(newest) = ring.length.checked_sub(1).map(|last| ring.get(last, at))
-        && (newest.back_in >= entry.back_in
-            || (newest.count < rate.small_entry && in_one_slice(rate, at, newest, entry)))
-    {
-        ring.drop_newest(newest.count);
+impl<Words: AsRef<[u64]>> Ring<Words> {
+    /// What the newest entry becomes, if an admission at `at` joins it.
+    #[inline(always)]
+    fn joined(&self, rate: &Rate, at: u64, admitted: Entry) -> Option<Entry> {
+        let newest = self.get(self.length.checked_sub(1)?, at);
         // A restored log can outlast its window, and its entries must stay in order even then.
-        entry =
-            Entry { back_in: entry.back_in.max(newest.back_in), count: entry.count + newest.count };
+        let joins = newest.back_in >= admitted.back_in
+            || (newest.count < rate.small_entry && in_one_slice(rate, at, newest, admitted));
+        joins.then_some(Entry {
+            back_in: newest.back_in.max(admitted.back_in),
+            count: newest.count + admitted.count,
+        })
     }
-    entry
 }
 
 impl Log {
     /// The nanoseconds from the latest write until everything is back.
+    #[inline(always)]
     pub(crate) fn busy_for(&self, latest: u64) -> u64 {
-        self.entries(latest).next_back().map_or(0, |newest| newest.back_in)
+        let ring = self.ring();
+        if ring.length == 0 { 0 } else { ring.get(ring.length - 1, latest).back_in }
     }
 
     /// Drops what has come back.
@@ -98,16 +96,22 @@ impl Log {
         });
     }
 
-    /// Takes permits at `at`, to which the log has been advanced, moving it to other memory.
+    /// Takes permits at `at`, moving the log to other memory.
     pub(crate) fn move_and_spend(
         &mut self,
         rate: &Rate,
         at: u64,
+        usage: Usage,
         permits: u64,
         memory: &mut LogMemory<'_>,
     ) {
-        let entry = self.try_edit(|ring| Some(take_joined(ring, rate, at, permits)));
-        self.rewrite(rate, at, entry, memory, |entries| entries.len());
+        self.advance(usage);
+        let admitted = Entry { back_in: rate.window.get(), count: permits };
+        let joined = self.ring().joined(rate, at, admitted);
+        self.rewrite(rate, at, usize::from(joined.is_none()), memory, |entries| {
+            entries[entries.len() - 1] = joined.unwrap_or(admitted);
+            entries.len()
+        });
     }
 
     /// Gives back `permits` of a charge at `at`, to which the log has been advanced.
@@ -137,9 +141,7 @@ impl Log {
             )
         });
         if needs_rewriting == Some(true) {
-            self.rewrite(rate, at, None, memory, |entries| {
-                join_small_neighbours(rate, at, entries)
-            });
+            self.rewrite(rate, at, 0, memory, |entries| join_small_neighbours(rate, at, entries));
         }
     }
 
@@ -147,24 +149,30 @@ impl Log {
     pub(crate) fn copy(&self, from: u64, to: u64, memory: &mut LogMemory<'_>) -> Self {
         let mut copy = Self::EMPTY;
         with_buffer(self.ring().length, |entries| {
-            fill(entries, self.entries(from));
+            self.copy_into(entries, from);
             copy.store(entries, to, entries.len(), memory);
         });
         copy
     }
 
-    /// Copies the entries out, lets `change` edit them and give their new number, and stores them.
+    #[inline(always)]
+    fn copy_into(&self, buffer: &mut [Entry], base: u64) {
+        buffer.iter_mut().zip(self.entries(base)).for_each(|(place, entry)| *place = entry);
+    }
+
+    /// Copies the entries out, with room for `added` more, lets `change` edit them and give their
+    /// new number, and stores them.
     #[inline(never)]
     fn rewrite(
         &mut self,
         rate: &Rate,
         at: u64,
-        added: Option<Entry>,
+        added: usize,
         memory: &mut LogMemory<'_>,
         change: impl FnOnce(&mut [Entry]) -> usize,
     ) {
-        with_buffer(self.ring().length + usize::from(added.is_some()), |entries| {
-            fill(entries, self.entries(at).chain(added));
+        with_buffer(self.ring().length + added, |entries| {
+            self.copy_into(entries, at);
             let length = change(entries);
             self.store(
                 &mut entries[..length],
@@ -183,10 +191,6 @@ pub(crate) fn with_buffer<T>(length: usize, work: impl FnOnce(&mut [Entry]) -> T
     } else {
         work(&mut [Entry::default(); MAX_ENTRIES + 1][..length])
     }
-}
-
-fn fill(buffer: &mut [Entry], entries: impl Iterator<Item = Entry>) {
-    buffer.iter_mut().zip(entries).for_each(|(place, entry)| *place = entry);
 }
 
 /// Whether two entries were admitted in the same slice of time.
@@ -222,12 +226,17 @@ fn join_small_neighbours(rate: &Rate, at: u64, entries: &mut [Entry]) -> usize {
 
 #[cfg(test)]
 mod tests {
-    use super::Log;
+    use super::Ring;
     use crate::algorithm::Timeline;
+
+    fn timeline<'a>(words: &'a mut [u64], policy: &str) -> Timeline<Ring<&'a mut [u64]>> {
+        Timeline::new(Ring::new(words, (0, 0), 0, false, 0), policy)
+    }
 
     #[test]
     fn each_admission_comes_back_one_window_later() {
-        let mut log = Timeline::new(Log::EMPTY, "5/100ns");
+        let mut words = [0; 3];
+        let mut log = timeline(&mut words, "5/100ns");
         log.spend(10, 2, 0);
         log.spend(40, 3, 0);
         assert_eq!(log.used([109, 110, 139, 140]), [5, 3, 3, 0]);
@@ -237,7 +246,8 @@ mod tests {
     #[test]
     fn above_100_a_small_entry_comes_back_with_the_next_from_its_slice() {
         // A slice is 10 ns, and an entry of fewer than 10 permits is small.
-        let mut log = Timeline::new(Log::EMPTY, "1000/1000ns");
+        let mut words = [0; 3];
+        let mut log = timeline(&mut words, "1000/1000ns");
         for (at, permits) in [(1, 9), (4, 1), (7, 5), (12, 2)] {
             log.spend(at, permits, 0);
         }

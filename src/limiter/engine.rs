@@ -2,14 +2,17 @@
 
 use alloc::vec::Vec;
 
+use super::refusals::{Note, Refusals};
 use crate::algorithm::memory::Budget;
 use crate::charge::Spending;
 use crate::config::Config;
-use crate::decision::Decision;
+use crate::decision::{Decision, Reason};
 use crate::divisor::scale;
 use crate::hash::universal::Hasher;
 use crate::key::Key;
+use crate::policy::Policy;
 use crate::request::{Ask, Operation, Request};
+use crate::step::counter::Counter;
 use crate::step::partition::Partition;
 use crate::step::stack::{Limit, Stack};
 use crate::step::{Stepped, look, step, try_step};
@@ -17,10 +20,10 @@ use crate::table::shard::{Place, Shard};
 use crate::table::shard_count;
 use crate::table::slot::Slot;
 
-/// One write in this many also tidies, so idle partitions give their logs back in passing.
+/// One call in this many also tidies, so idle partitions give their logs back in passing.
 const TIDY_EVERY: u32 = 256;
-/// A newcomer counts as this many writes, since it will itself need tidying one day.
-const NEWCOMER_WRITES: u32 = 32;
+/// A call that takes heap memory counts as this many, since it leaves something to tidy one day.
+const ALLOCATION_WEIGHT: u32 = 32;
 
 /// The parts of a limiter that never change.
 pub(super) struct Engine {
@@ -75,10 +78,11 @@ impl Engine {
     /// it always is.
     #[inline(always)]
     pub(super) fn due_for_tidying(&self, shard: &mut Shard, budget: &Budget) -> Option<usize> {
-        shard.writes = shard.writes.wrapping_add(1);
         let short = budget.spare < (self.config.log_budget / 8) as isize;
-        (shard.writes.is_multiple_of(TIDY_EVERY) || short)
-            .then(|| scale(shard.next_random(), self.shards as u64) as usize)
+        (shard.until_tidying == 0 || short).then(|| {
+            shard.until_tidying = TIDY_EVERY;
+            scale(shard.next_random(), self.shards as u64) as usize
+        })
     }
 }
 
@@ -89,14 +93,6 @@ pub(super) struct Call<'a> {
     pub(super) ask: Ask<'a>,
     pub(super) now: u64,
     pub(super) may_acquire: bool,
-}
-
-/// What a call did, and what it left behind.
-pub(super) struct Done {
-    pub(super) decision: Decision,
-    pub(super) wrote: bool,
-    /// Only for a charge.
-    pub(super) spending: Spending,
 }
 
 impl<'a> Call<'a> {
@@ -130,48 +126,103 @@ impl<'a> Call<'a> {
     /// The usual call on a partition in the main slots, as `try_step` describes it. When it is the
     /// shard's turn to tidy, no call is usual.
     #[inline(always)]
-    pub(super) fn try_step(&self, shard: &mut Shard) -> Option<Done> {
-        let writes = Some(shard.writes.wrapping_add(1))
-            .filter(|writes| !writes.is_multiple_of(TIDY_EVERY))?;
-        let partition = shard.in_main(self.digest)?;
-        let done =
-            self.done(try_step(partition, &self.ask, self.now, self.may_acquire)?, partition);
-        shard.writes = writes;
+    pub(super) fn try_step(
+        &self,
+        shard: &mut Shard,
+        refusals: &mut impl Refusals,
+    ) -> Option<Stepped> {
+        shard.until_tidying = shard.until_tidying.checked_sub(1)?;
+        let done = try_step(shard.in_main(self.digest)?, &self.ask, self.now, self.may_acquire)?;
+        if done.wrote {
+            refusals.set(self.digest, Note::after(self.digest, self.ask.policy, &done.decision));
+        }
         Some(done)
     }
 
-    /// Any call. A newcomer gets a slot only if the call leaves it something to remember, so a
-    /// refused stack evicts nobody.
-    pub(super) fn step(&self, shard: &mut Shard, budget: &mut Budget) -> Done {
-        let place = shard.find(self.digest).map(|place| shard.promote(place, self.now, budget));
-        let mut newcomer = Partition::new(shard.new_generation());
-        let (partition, mut memory) = match place {
-            Some(place) => shard.open(place, budget),
-            None => (&mut newcomer, shard.memory(budget)),
+    /// `try_step` for a call of one limit, which no note has answered. If the key turns out to be
+    /// spent, it gets a note for next time.
+    #[inline(always)]
+    pub(super) fn try_decide(
+        &self,
+        shard: &mut Shard,
+        refusals: &mut impl Refusals,
+    ) -> Option<Decision> {
+        let decision = self.try_step(shard, refusals)?.decision;
+        if decision.reason == Some(Reason::OverLimit) && decision.used == decision.limit {
+            note_spent(self.digest, self.ask.policy, shard, refusals);
+        }
+        Some(decision)
+    }
+
+    /// Any call.
+    #[inline(always)]
+    pub(super) fn step(
+        &self,
+        shard: &mut Shard,
+        budget: &mut Budget,
+        refusals: &mut impl Refusals,
+    ) -> Stepped {
+        let done = match shard.find(self.digest) {
+            Some(place) => self.step_known(place, shard, budget),
+            None => self.step_newcomer(shard, budget),
         };
-        let mut done = self
-            .done(step(partition, &self.ask, self.now, self.may_acquire, &mut memory), partition);
-        done.decision.overflow = matches!(place, Some(Place::Overflow(_)));
-        match place {
-            Some(place) if !self.ask.operation.acquires() => shard.lower_idle_bound(place),
-            None if !newcomer.is_unused() => {
-                let slot = Slot { digest: self.digest, partition: newcomer };
-                done.decision.overflow = shard.insert(slot, self.now, budget);
-                // This rounds the count up to just below a multiple of `NEWCOMER_WRITES`.
-                shard.writes |= NEWCOMER_WRITES - 1;
-            }
-            _ => {}
+        if done.wrote {
+            refusals.set(self.digest, Note::default());
         }
         done
     }
 
     #[inline(always)]
-    fn done(&self, Stepped { decision, wrote }: Stepped, partition: &Partition) -> Done {
-        let charges = matches!(self.ask.operation, Operation::Charge);
-        Done {
-            decision,
-            wrote,
-            spending: if charges { partition.spending(self.ask.cost) } else { Spending::default() },
+    fn step_known(&self, place: Place, shard: &mut Shard, budget: &mut Budget) -> Stepped {
+        let place = shard.promote(place, self.now, budget);
+        let (partition, mut memory) = shard.open(place, budget);
+        let held = partition.heap_bytes();
+        let mut done = step(partition, &self.ask, self.now, self.may_acquire, &mut memory);
+        if partition.heap_bytes() > held {
+            shard.until_tidying = shard.until_tidying.saturating_sub(ALLOCATION_WEIGHT);
         }
+        done.decision.overflow = matches!(place, Place::Overflow(_));
+        if !self.ask.operation.acquires() {
+            shard.lower_idle_bound(place);
+        }
+        done
+    }
+
+    /// A newcomer gets a slot only if the call leaves it something to remember, so a refused stack
+    /// evicts nobody.
+    #[inline(always)]
+    fn step_newcomer(&self, shard: &mut Shard, budget: &mut Budget) -> Stepped {
+        let Self { ref ask, now, may_acquire, .. } = *self;
+        let generation = shard.new_generation();
+        let mut partition = Partition::new(generation);
+        partition.counter = Counter::empty(generation, &ask.policy.rate);
+        let mut done = try_step(&mut partition, ask, now, may_acquire).unwrap_or_else(|| {
+            partition = Partition::new(generation);
+            shard.until_tidying = shard.until_tidying.saturating_sub(ALLOCATION_WEIGHT);
+            step(&mut partition, ask, now, may_acquire, &mut shard.memory(budget))
+        });
+        if done.wrote && !partition.is_unused() {
+            done.decision.overflow =
+                shard.insert(Slot { digest: self.digest, partition }, self.now, budget);
+        }
+        done
+    }
+
+    /// What a refund will need to know of the admission that this call has just made.
+    pub(super) fn spending(&self, shard: &Shard) -> Spending {
+        let unused = Partition::new(0);
+        shard.get(self.digest).map_or(&unused, |(partition, _)| partition).spending(self.ask.cost)
+    }
+}
+
+/// The note must also be right for calls with an earlier time, so it goes by the partition's
+/// latest write.
+#[inline(never)]
+fn note_spent(digest: u64, policy: &Policy, shard: &mut Shard, refusals: &mut impl Refusals) {
+    let Some(partition) = shard.in_main(digest) else { return };
+    let peek = Ask::new(policy, Operation::Peek, 1);
+    if let Some(Stepped { decision, .. }) = try_step(partition, &peek, partition.latest, false) {
+        refusals.grow(shard.main_slots());
+        refusals.set(digest, Note::after(digest, policy, &decision));
     }
 }

@@ -8,17 +8,17 @@ use core::sync::atomic::AtomicIsize;
 use core::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard};
 
-use super::engine::{Call, Done, Engine, Parts};
-use super::refusals::Refusals;
+use super::engine::{Call, Engine, Parts};
+use super::shared_refusals::SharedRefusals;
 use crate::algorithm::memory::Budget;
 use crate::charge::Spending;
 use crate::clock::Clock;
 use crate::config::Config;
 use crate::decision::Decision;
 use crate::decisions::Decisions;
-use crate::policy::Policy;
-use crate::request::{Ask, MAX_STACK, Operation};
+use crate::request::{Ask, MAX_STACK};
 use crate::stats::Stats;
+use crate::step::Stepped;
 use crate::step::partition::Partition;
 use crate::step::stack::{Keeper, Limit, Stack};
 use crate::sync::{AtomicU64, lock};
@@ -41,7 +41,7 @@ struct SharedBudget {
 pub(crate) struct LockedTable {
     pub(super) engine: Engine,
     shards: Box<[Aligned<Mutex<Shard>>]>,
-    refusals: Box<[Refusals]>,
+    refusals: SharedRefusals,
     budget: SharedBudget,
     /// One snapshot at a time can watch the shards for moves.
     snapshotting: Mutex<()>,
@@ -53,10 +53,7 @@ impl LockedTable {
     }
 
     pub(super) fn assemble(Parts { engine, shards, budget }: Parts) -> Self {
-        let refusals: Box<[_]> = shards.iter().map(|_| Refusals::default()).collect();
-        if engine.config.preallocated.is_some() {
-            refusals.iter().for_each(Refusals::allocate);
-        }
+        let refusals = SharedRefusals::new(&engine.config);
         let shards = shards.into_iter().map(|shard| Aligned(Mutex::new(shard))).collect();
         let shared = SharedBudget::default();
         shared.spare.store(budget.spare, Relaxed);
@@ -91,41 +88,23 @@ impl LockedTable {
         now: u64,
         clock: &dyn Clock,
     ) -> Decision {
-        match self.refusals[shard_of(digest, self.shards.len())].recall(digest, ask, now) {
-            Some(refusal) => refusal,
-            None if ask.is_plain() => self.acquire_locked(digest, ask.policy, ask.cost, now, clock),
-            None => self.decide_locked(digest, ask, now, clock),
+        if let Some(refusal) =
+            self.refusals.get(digest).and_then(|note| note.refusal(digest, ask, now))
+        {
+            return refusal;
         }
-    }
-
-    /// `decide_locked`, compiled for the one operation that most calls are.
-    #[inline(never)]
-    fn acquire_locked(
-        &self,
-        digest: u64,
-        policy: &Policy,
-        cost: u64,
-        now: u64,
-        clock: &dyn Clock,
-    ) -> Decision {
-        self.decide_locked(digest, &Ask::new(policy, Operation::Acquire, cost), now, clock)
-    }
-
-    #[inline(always)]
-    fn decide_locked(&self, digest: u64, ask: &Ask<'_>, now: u64, clock: &dyn Clock) -> Decision {
-        let index = shard_of(digest, self.shards.len());
-        let (mut shard, call) =
-            (self.lock(index), Call { digest, ask: *ask, now, may_acquire: true });
-        match self.try_step(index, &mut shard, &call) {
-            Some(done) => done.decision,
-            None => self.decide_unusual(index, shard, call, clock),
+        let mut shard = self.lock(shard_of(digest, self.shards.len()));
+        // Made anew for each path, so that the usual one can keep it in registers.
+        let call = || Call { digest, ask: *ask, now, may_acquire: true };
+        match call().try_decide(&mut shard, &mut &self.refusals) {
+            Some(decision) => decision,
+            None => self.decide_unusual(shard, call(), clock),
         }
     }
 
     #[inline(never)]
     fn decide_unusual(
         &self,
-        index: usize,
         mut shard: MutexGuard<'_, Shard>,
         mut call: Call<'_>,
         clock: &dyn Clock,
@@ -133,7 +112,7 @@ impl LockedTable {
         if needs_fresh_time(&shard, call.now) {
             call.now = clock.now().as_nanos();
         }
-        let (done, to_tidy) = self.step(index, &mut shard, call);
+        let (done, to_tidy) = self.step(&mut shard, call);
         drop(shard);
         if let Some(index) = to_tidy {
             self.tidy(index, call.now);
@@ -141,25 +120,11 @@ impl LockedTable {
         done.decision
     }
 
-    #[inline(always)]
-    fn try_step(&self, index: usize, shard: &mut Shard, call: &Call<'_>) -> Option<Done> {
-        let (done, refusals) = (call.try_step(shard)?, &self.refusals[index]);
-        if done.wrote {
-            refusals.note_write(call.digest, call.ask.policy, &done.decision);
-        } else if done.decision.used == done.decision.limit {
-            refusals.note_spent(call.digest, call.ask.policy, shard);
-        }
-        Some(done)
-    }
-
     /// Steps a partition of a locked shard, and gives the shard to tidy if it is time to.
-    #[inline(never)]
-    fn step(&self, index: usize, shard: &mut Shard, call: Call<'_>) -> (Done, Option<usize>) {
+    #[inline(always)]
+    fn step(&self, shard: &mut Shard, call: Call<'_>) -> (Stepped, Option<usize>) {
         self.with_budget(|budget| {
-            let done = call.step(shard, budget);
-            if done.wrote {
-                self.refusals[index].forget(call.digest);
-            }
+            let done = call.step(shard, budget, &mut &self.refusals);
             let to_tidy = self.engine.due_for_tidying(shard, budget).filter(|_| done.wrote);
             (done, to_tidy)
         })
@@ -249,8 +214,7 @@ impl LockedTable {
     pub(super) fn stats(&self, now: u64) -> Stats {
         let budget = Budget { spare: 0, coarsened: self.budget.coarsened.load(Relaxed) };
         let stats = self.engine.stats(|index| self.lock(index), budget, now);
-        let own =
-            size_of_val(&*self.shards) + self.refusals.iter().map(Refusals::bytes).sum::<usize>();
+        let own = size_of_val(&*self.shards) + self.refusals.bytes();
         Stats { bytes: stats.bytes + own, ..stats }
     }
 
@@ -282,10 +246,10 @@ struct Held<'a> {
 
 impl Held<'_> {
     #[inline(always)]
-    fn shard(&mut self, digest: u64) -> (usize, &mut Shard) {
+    fn shard(&mut self, digest: u64) -> &mut Shard {
         let index = shard_of(digest, self.table.shards.len());
         let held = self.shards.iter_mut().flatten().find(|held| held.0 == index);
-        (index, &mut held.expect("every shard of the stack is locked").1)
+        &mut held.expect("every shard of the stack is locked").1
     }
 }
 
@@ -293,27 +257,31 @@ impl Keeper for Held<'_> {
     #[inline(always)]
     fn passes(&mut self, _: usize, limit: &Limit<'_>) -> bool {
         let call = Call::of(limit, self.now, false);
-        call.passes(self.shard(call.digest).1)
+        call.passes(self.shard(call.digest))
     }
 
     #[inline(always)]
-    fn step(&mut self, _: usize, limit: &Limit<'_>, may_acquire: bool) -> (Decision, Spending) {
+    fn step(&mut self, _: usize, limit: &Limit<'_>, may_acquire: bool) -> Decision {
         let (table, call) = (self.table, Call::of(limit, self.now, may_acquire));
-        let ((index, shard), mut to_tidy) = (self.shard(call.digest), None);
-        let done = table.try_step(index, shard, &call).unwrap_or_else(|| {
-            let (done, due) = table.step(index, shard, call);
+        let (shard, mut to_tidy) = (self.shard(call.digest), None);
+        let done = call.try_step(shard, &mut &table.refusals).unwrap_or_else(|| {
+            let (done, due) = table.step(shard, call);
             to_tidy = due;
             done
         });
         self.to_tidy = self.to_tidy.or(to_tidy);
-        (done.decision, done.spending)
+        done.decision
+    }
+
+    fn spending(&mut self, _: usize, limit: &Limit<'_>) -> Spending {
+        Call::of(limit, self.now, false).spending(self.shard(limit.partition as u64))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{Ask, Call, Config, LockedTable, Operation, Policy};
-    use crate::ManualClock;
+    use super::{Ask, Call, Config, LockedTable};
+    use crate::{ManualClock, Operation, Policy};
 
     const DIGEST: u64 = 0x5a5a_5a5a_5a5a_5a5a;
 
@@ -326,7 +294,7 @@ mod tests {
         let (table, two) = table();
         let ask = Ask::new(&two, Operation::Acquire, 1);
         let decide = |now| table.decide(DIGEST, &ask, now, &ManualClock::new());
-        let recall = |digest, now| table.refusals[0].recall(digest, &ask, now);
+        let recall = |digest, now| table.refusals.get(digest)?.refusal(digest, &ask, now);
         let [_, _, refusal] = [1_000, 1_000, 1_010].map(decide);
         assert_eq!(recall(DIGEST, 1_010), Some(refusal));
         let known = [999, 1_000, 1_099, 1_100].map(|now| recall(DIGEST, now).is_some());
@@ -344,8 +312,9 @@ mod tests {
         let ask = Ask::new(&two, Operation::Acquire, 1);
         let _ = table.decide(DIGEST, &ask, 0, &ManualClock::new());
         let call = Call { digest: DIGEST, ask, now: 1, may_acquire: true };
-        let wrote =
-            [(); 2].map(|()| table.try_step(0, &mut table.lock(0), &call).map(|done| done.wrote));
+        let wrote = [(); 2].map(|()| {
+            call.try_step(&mut table.lock(0), &mut &table.refusals).map(|done| done.wrote)
+        });
         assert_eq!(wrote, [Some(true), Some(false)]);
     }
 }

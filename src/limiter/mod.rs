@@ -4,8 +4,9 @@ mod engine;
 #[cfg(feature = "std")]
 pub(crate) mod locked;
 pub(crate) mod owner;
-#[cfg(feature = "std")]
 mod refusals;
 #[cfg(feature = "std")]
 pub(crate) mod shared;
+#[cfg(feature = "std")]
+mod shared_refusals;
 mod survey;

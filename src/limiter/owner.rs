@@ -4,7 +4,8 @@ use alloc::{boxed::Box, vec::Vec};
 use core::fmt;
 use core::time::Duration;
 
-use super::engine::{Call, Done, Engine, Parts};
+use super::engine::{Call, Engine, Parts};
+use super::refusals::OwnRefusals;
 use crate::algorithm::memory::Budget;
 use crate::charge::{Charge, Spending};
 use crate::config::Config;
@@ -39,6 +40,7 @@ use crate::time::Timestamp;
 pub struct Limiter {
     engine: Engine,
     shards: Box<[Shard]>,
+    refusals: OwnRefusals,
     budget: Budget,
 }
 
@@ -62,7 +64,7 @@ impl Limiter {
     }
 
     fn assemble(Parts { engine, shards, budget }: Parts) -> Self {
-        Self { engine, shards: shards.into(), budget }
+        Self { refusals: OwnRefusals::new(&engine.config), engine, shards: shards.into(), budget }
     }
 
     /// Takes one permit.
@@ -204,7 +206,7 @@ impl Limiter {
     #[must_use]
     pub fn stats(&self, now: Timestamp) -> Stats {
         let stats = self.engine.stats(|index| &self.shards[index], self.budget, now.as_nanos());
-        Stats { bytes: stats.bytes + size_of_val(&*self.shards), ..stats }
+        Stats { bytes: stats.bytes + size_of_val(&*self.shards) + self.refusals.bytes(), ..stats }
     }
 
     /// The busy partitions as bytes, for [`restore`](Self::restore) in this release or a later one.
@@ -227,8 +229,19 @@ impl Limiter {
         if !ask.is_tracked() {
             return Decision::untracked(ask.policy);
         }
-        let digest = self.engine.digest(key, ask);
-        self.step(Call { digest, ask: *ask, now: now.as_nanos(), may_acquire: true }).decision
+        let (digest, now) = (self.engine.digest(key, ask), now.as_nanos());
+        if let Some(refusal) =
+            self.refusals.get(digest).and_then(|note| note.refusal(digest, ask, now))
+        {
+            return refusal;
+        }
+        let shard = &mut self.shards[shard_of(digest, self.shards.len())];
+        // Made anew for each path, so that the usual one can keep it in registers.
+        let call = || Call { digest, ask: *ask, now, may_acquire: true };
+        match call().try_decide(shard, &mut self.refusals) {
+            Some(decision) => decision,
+            None => self.step_unusual(call()),
+        }
     }
 
     fn decide_stack(
@@ -248,24 +261,15 @@ impl Limiter {
         call.look(&self.shards[shard_of(call.digest, self.shards.len())])
     }
 
-    #[inline(always)]
-    fn step(&mut self, call: Call<'_>) -> Done {
-        let shard = &mut self.shards[shard_of(call.digest, self.shards.len())];
-        match call.try_step(shard) {
-            Some(done) => done,
-            None => self.step_unusual(call),
-        }
-    }
-
     #[inline(never)]
-    fn step_unusual(&mut self, call: Call<'_>) -> Done {
+    fn step_unusual(&mut self, call: Call<'_>) -> Decision {
         let shard = &mut self.shards[shard_of(call.digest, self.shards.len())];
-        let done = call.step(shard, &mut self.budget);
+        let done = call.step(shard, &mut self.budget, &mut self.refusals);
         if let Some(index) = self.engine.due_for_tidying(shard, &self.budget).filter(|_| done.wrote)
         {
             self.shards[index].tidy(call.now, &mut self.budget);
         }
-        done
+        done.decision
     }
 }
 
@@ -280,9 +284,18 @@ impl Keeper for AtTime<'_> {
     }
 
     #[inline(always)]
-    fn step(&mut self, _: usize, limit: &Limit<'_>, may_acquire: bool) -> (Decision, Spending) {
-        let Done { decision, spending, .. } = self.0.step(Call::of(limit, self.1, may_acquire));
-        (decision, spending)
+    fn step(&mut self, _: usize, limit: &Limit<'_>, may_acquire: bool) -> Decision {
+        let (limiter, call) = (&mut *self.0, Call::of(limit, self.1, may_acquire));
+        let shard = &mut limiter.shards[shard_of(call.digest, limiter.shards.len())];
+        match call.try_step(shard, &mut limiter.refusals) {
+            Some(done) => done.decision,
+            None => limiter.step_unusual(call),
+        }
+    }
+
+    fn spending(&mut self, _: usize, limit: &Limit<'_>) -> Spending {
+        let call = Call::of(limit, self.1, false);
+        call.spending(&self.0.shards[shard_of(call.digest, self.0.shards.len())])
     }
 }
 

@@ -129,6 +129,7 @@ mod tests {
 
     use super::{Budget, Config, Parts, Vec};
     use crate::limiter::engine::Call;
+    use crate::limiter::refusals::OwnRefusals;
     use crate::request::Ask;
     use crate::{Operation, Policy};
 
@@ -141,7 +142,11 @@ mod tests {
         let insert = |key| {
             let ask = Ask::new(&policy, Operation::Acquire, 1);
             let call = Call { digest: digest(key), ask, now: 0, may_acquire: true };
-            call.step(&mut shard.borrow_mut(), &mut { Budget::UNLIMITED });
+            call.step(
+                &mut shard.borrow_mut(),
+                &mut { Budget::UNLIMITED },
+                &mut OwnRefusals::new(&config),
+            );
         };
         (1..=500).for_each(insert);
         let open = |_| {

@@ -4,7 +4,7 @@ use crate::algorithm::bucket::Bucket;
 use crate::algorithm::fixed::Fixed;
 use crate::algorithm::log::Log;
 use crate::algorithm::memory::LogMemory;
-use crate::algorithm::{Meter, Moment, Spend, Usage};
+use crate::algorithm::{Meter, MeterMut, Moment, Spend, Usage};
 use crate::charge::Spending;
 use crate::policy::rate::{Algorithm, Rate};
 
@@ -19,6 +19,16 @@ pub(crate) enum Counter {
 }
 
 impl Counter {
+    /// The state of this rate's algorithm, with nothing spent.
+    #[inline(always)]
+    pub(crate) fn empty(generation: u32, rate: &Rate) -> Self {
+        match rate.algorithm {
+            Algorithm::Sliding => Self::Sliding(generation, Log::EMPTY),
+            Algorithm::Bucket => Self::Bucket(generation, Bucket::full(rate)),
+            _ => Self::Fixed(generation, Fixed::default()),
+        }
+    }
+
     pub(crate) fn generation(&self) -> u32 {
         let (Self::Unused(generation)
         | Self::Sliding(generation, _)
@@ -36,6 +46,7 @@ impl Counter {
     }
 
     /// The nanoseconds from the latest write until everything is back.
+    #[inline(always)]
     pub(super) fn busy_for(&self, latest: u64) -> u64 {
         match self {
             Self::Unused(_) => 0,
@@ -56,6 +67,7 @@ impl Counter {
     }
 
     /// Brings the state forward to the moment and takes at least one permit, whatever memory that needs.
+    #[inline(always)]
     pub(super) fn spend(
         &mut self,
         rate: &Rate,
@@ -67,8 +79,7 @@ impl Counter {
         if self.try_spend(rate, moment, usage, spend).is_none()
             && let Self::Sliding(_, log) = self
         {
-            log.advance(usage);
-            log.move_and_spend(rate, moment.at, spend.permits, memory);
+            log.move_and_spend(rate, moment.at, usage, spend.permits, memory);
         }
     }
 
@@ -91,10 +102,11 @@ impl Counter {
 }
 
 impl Meter for Counter {
+    #[inline(always)]
     fn usage(&self, rate: &Rate, moment: Moment) -> Usage {
         match self {
             Self::Unused(_) => Usage::default(),
-            Self::Sliding(_, log) => log.usage(rate, moment),
+            Self::Sliding(_, log) => log.ring().usage(rate, moment),
             Self::Fixed(_, fixed) => fixed.usage(rate, moment),
             Self::Bucket(_, bucket) => bucket.usage(rate, moment),
         }
@@ -103,29 +115,32 @@ impl Meter for Counter {
     fn time_to_free(&self, rate: &Rate, moment: Moment, usage: Usage, permits: u64) -> u64 {
         match self {
             Self::Unused(_) => 0,
-            Self::Sliding(_, log) => log.time_to_free(rate, moment, usage, permits),
+            Self::Sliding(_, log) => log.ring().time_to_free(rate, moment, usage, permits),
             Self::Fixed(_, fixed) => fixed.time_to_free(rate, moment, usage, permits),
             Self::Bucket(_, bucket) => bucket.time_to_free(rate, moment, usage, permits),
         }
     }
+}
 
+impl MeterMut for Counter {
+    #[inline(always)]
     fn try_spend(
         &mut self,
         rate: &Rate,
         moment: Moment,
-        usage: Usage,
+        mut usage: Usage,
         spend: Spend,
     ) -> Option<Usage> {
+        if let Self::Unused(generation) = *self {
+            *self = Self::empty(generation, rate);
+            usage = self.usage(rate, moment);
+        }
         match self {
-            &mut Self::Unused(generation) => {
-                *self = match rate.algorithm {
-                    Algorithm::Sliding => Self::Sliding(generation, Log::EMPTY),
-                    Algorithm::Bucket => Self::Bucket(generation, Bucket::default()),
-                    _ => Self::Fixed(generation, Fixed::default()),
-                };
-                self.try_spend(rate, moment, self.usage(rate, moment), spend)
-            }
-            Self::Sliding(_, log) => log.try_spend(rate, moment, usage, spend),
+            Self::Unused(_) => None,
+            Self::Sliding(_, log) => log.try_edit(
+                #[inline(always)]
+                |ring| ring.try_spend(rate, moment, usage, spend),
+            ),
             Self::Fixed(_, fixed) => fixed.try_spend(rate, moment, usage, spend),
             Self::Bucket(_, bucket) => bucket.try_spend(rate, moment, usage, spend),
         }

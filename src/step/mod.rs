@@ -12,7 +12,7 @@ use self::counter::Counter;
 use self::partition::{Memory, Partition};
 use self::penalty::Penalty;
 use self::timing::Timing;
-use crate::algorithm::{MAX_USED, Meter, Moment, Spend, Usage};
+use crate::algorithm::{MAX_USED, Meter, MeterMut, Moment, Spend, Usage};
 use crate::decision::{Decision, Reason};
 use crate::policy::label::Mode;
 use crate::request::{Ask, Operation};
@@ -82,7 +82,7 @@ pub(crate) fn try_step(
 ) -> Option<Stepped> {
     #[inline(always)]
     fn on(
-        meter: &mut impl Meter,
+        meter: &mut impl MeterMut,
         latest: &mut u64,
         ask: &Ask<'_>,
         (timing, may_acquire): (Timing, bool),
@@ -107,10 +107,15 @@ pub(crate) fn try_step(
     }
     let call = (Timing::usual(partition, now)?, may_acquire);
     match &mut partition.counter {
-        Counter::Sliding(_, log) => on(log, &mut partition.latest, ask, call),
+        Counter::Sliding(_, log) => log.try_edit(
+            #[inline(always)]
+            |ring| on(ring, &mut partition.latest, ask, call),
+        ),
         Counter::Fixed(_, fixed) => on(fixed, &mut partition.latest, ask, call),
-        Counter::Bucket(_, bucket) => on(bucket, &mut partition.latest, ask, call),
-        Counter::Unused(_) => None,
+        Counter::Bucket(_, bucket) if bucket.refill() == ask.policy.rate.pace.get() => {
+            on(bucket, &mut partition.latest, ask, call)
+        }
+        _ => None,
     }
 }
 
@@ -160,6 +165,7 @@ fn judge(meter: &impl Meter, ask: &Ask<'_>, mut timing: Timing, may_acquire: boo
 }
 
 /// Tells whether it wrote anything. If it did, the judgement then describes the partition afterwards.
+#[inline(always)]
 fn commit(
     partition: &mut Partition,
     ask: &Ask<'_>,
@@ -236,7 +242,7 @@ impl Judgement {
             Some(1) => usage.next_back,
             Some(permits) => meter.time_to_free(rate, timing.moment, usage, permits),
         };
-        let reset = permits.map_or(0, |_| timing.wait(span, rate.window.get()));
+        let reset = if permits.is_some() { timing.wait(span, rate.window.get()) } else { 0 };
         Decision {
             used,
             now: timing.now,

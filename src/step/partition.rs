@@ -5,11 +5,7 @@ use alloc::boxed::Box;
 use super::counter::Counter;
 use super::penalty::Penalty;
 use crate::algorithm::memory::{Budget, LogMemory, Stock, try_boxed};
-#[cfg(feature = "std")]
-use crate::algorithm::{Meter, Moment};
 use crate::charge::Spending;
-#[cfg(feature = "std")]
-use crate::policy::Policy;
 
 /// Memory that was set aside at creation: a log and a penalty for every slot.
 pub(crate) struct Stocks {
@@ -69,6 +65,7 @@ impl Partition {
     }
 
     /// A penalty draws on the budget, but is never refused for lack of it.
+    #[inline(always)]
     pub(crate) fn set_penalty(&mut self, penalty: Penalty, memory: &mut Memory<'_>) {
         let before = self.penalty.is_some();
         if penalty == Penalty::NONE {
@@ -88,6 +85,7 @@ impl Partition {
     }
 
     /// The time from which forgetting the partition changes no decision.
+    #[inline(always)]
     pub(crate) fn idle_at(&self) -> u64 {
         let penalty = self.penalty().map_or(0, Penalty::lasts_for);
         self.latest.saturating_add(self.counter.busy_for(self.latest).max(penalty))
@@ -106,16 +104,6 @@ impl Partition {
             self.latest.saturating_add(penalty.lasts_for()) > now.max(self.latest)
         });
         (penalised, (self.idle_at().saturating_sub(now) / 1_000_000).saturating_mul(permits))
-    }
-
-    /// When a request of cost 1 can next pass, if until then it gets a plain refusal that changes
-    /// nothing.
-    #[cfg(feature = "std")]
-    pub(crate) fn spent_until(&self, policy: &Policy) -> Option<u64> {
-        let usage = self.counter.usage(&policy.rate, Moment::of_write(self.latest));
-        let plain = self.penalty.is_none() && !policy.lockout.is_set();
-        (plain && usage.used == policy.limit() && usage.used > 0)
-            .then(|| self.latest.checked_add(usage.next_back))?
     }
 
     /// What a refund will need to know of the admission that has just been made.
@@ -152,6 +140,7 @@ impl Partition {
         copy
     }
 
+    #[inline]
     pub(crate) fn heap_bytes(&self) -> usize {
         let log = if let Counter::Sliding(_, log) = &self.counter { log.heap_bytes() } else { 0 };
         log + self.penalty().map_or(0, size_of_val)

@@ -13,8 +13,10 @@ pub(crate) trait Keeper {
     /// Whether the limit would let the request pass. It changes nothing.
     fn passes(&mut self, place: usize, limit: &Limit<'_>) -> bool;
 
-    /// Steps the limit. For a charge, it also says what a refund will need to know.
-    fn step(&mut self, place: usize, limit: &Limit<'_>, may_acquire: bool) -> (Decision, Spending);
+    fn step(&mut self, place: usize, limit: &Limit<'_>, may_acquire: bool) -> Decision;
+
+    /// What a refund will need to know of the admission that `step` has just made.
+    fn spending(&mut self, place: usize, limit: &Limit<'_>) -> Spending;
 }
 
 /// One distinct partition of a stack, and what is asked of it.
@@ -128,11 +130,11 @@ impl<'a> Stack<'a> {
             .all(|place| keeper.passes(place, &self.limit(place)));
         for place in (0..self.length).rev() {
             let limit = self.limit(place);
-            let (decision, spending) = keeper.step(place, &limit, passed);
+            let decision = keeper.step(place, &limit, passed);
             passed &= decision.is_allowed();
             decisions.each[place] = decision;
             if passed && limit.ask.operation == Operation::Charge && !decision.would_refuse() {
-                self.add_receipt(place, spending, decisions);
+                self.add_receipt(place, keeper.spending(place, &limit), decisions);
             }
         }
         self.finish(decisions);

@@ -25,6 +25,7 @@ impl Timing {
 
     /// For any call. One that is earlier than the latest write counts as made then. Once only such
     /// calls have come for a whole `window`, the partition moves back to their clock.
+    #[inline(always)]
     pub(super) fn new(partition: &Partition, window: u64, now: u64) -> Self {
         let (latest, stored) = (partition.latest, partition.penalty().copied().unwrap_or_default());
         let behind_for = stored.behind.then(|| now.checked_sub(stored.behind_since)).flatten();

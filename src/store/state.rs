@@ -115,17 +115,25 @@ impl Keeper for Loaded<'_> {
         look(partition, &limit.ask, self.now).is_allowed()
     }
 
-    fn step(&mut self, place: usize, limit: &Limit<'_>, may_acquire: bool) -> (Decision, Spending) {
+    fn step(&mut self, place: usize, limit: &Limit<'_>, may_acquire: bool) -> Decision {
         let state = &mut self.states[place];
         let was_written = state.written.is_some();
         let new = (Shape::of(&limit.ask.policy.rate), Partition::born_at(self.now));
         let (_, partition) = state.written.get_or_insert(new);
         let stepped =
             Memory::unlimited(|memory| step(partition, &limit.ask, self.now, may_acquire, memory));
-        let spending = partition.spending(limit.ask.cost);
         state.changed = stepped.wrote;
         state.written.take_if(|_| !was_written && !stepped.wrote);
-        (stepped.decision, spending)
+        stepped.decision
+    }
+
+    fn spending(&mut self, place: usize, limit: &Limit<'_>) -> Spending {
+        let unused = Partition::new(0);
+        self.states[place]
+            .written
+            .as_ref()
+            .map_or(&unused, |(_, partition)| partition)
+            .spending(limit.ask.cost)
     }
 }
 

@@ -18,11 +18,10 @@ struct Group {
     all_busy_until: u64,
 }
 
+#[derive(Default)]
 pub(super) struct Groups {
     groups: Box<[Group]>,
     slots: Box<[Slot]>,
-    /// How many shards the table has. The part of a digest that chose this one is used up.
-    shards: u64,
 }
 
 /// A search for a slot: the time by which partitions must be idle to give theirs up, if any may,
@@ -33,15 +32,11 @@ pub(super) struct Search<'a> {
 }
 
 impl Groups {
-    pub(super) fn empty(shards: u64) -> Self {
-        Self { groups: Box::default(), slots: Box::default(), shards }
-    }
-
-    /// This many vacant groups for the same shard, or `None` if the allocator has no room.
-    pub(super) fn with_count(&self, count: usize) -> Option<Self> {
+    /// This many vacant groups, or `None` if the allocator has no room.
+    pub(super) fn with_count(count: usize) -> Option<Self> {
         let groups =
             try_boxed(count, || Group { tags: Tags::default(), all_busy_until: u64::MAX })?;
-        Some(Self { groups, slots: try_boxed(count * WAYS, || Slot::VACANT)?, shards: self.shards })
+        Some(Self { groups, slots: try_boxed(count * WAYS, || Slot::VACANT)? })
     }
 
     pub(super) fn count(&self) -> usize {
@@ -52,9 +47,10 @@ impl Groups {
         size_of_val(&*self.groups) + size_of_val(&*self.slots)
     }
 
+    /// It goes by the low half of the digest, since the high half chose the shard.
     #[inline(always)]
     fn home(&self, digest: u64) -> usize {
-        scale(digest.wrapping_mul(self.shards), self.slots.len() as u64) as usize
+        ((u64::from(digest as u32) * self.slots.len() as u64) >> 32) as usize
     }
 
     #[inline(always)]
@@ -66,21 +62,28 @@ impl Groups {
         [first, second.min(second.wrapping_sub(count))]
     }
 
+    /// The slot that has this digest. Vacant slots have the digest zero, and can be found by it.
     #[inline(always)]
     pub(super) fn find(&self, digest: u64) -> Option<usize> {
-        let (home, tag) = (self.home(digest), tag_of(digest));
-        // Most are at home, and then the processor can fetch the slot without waiting for the tags.
-        if self.groups.get(home / WAYS)?.tags.get(home % WAYS) == tag
-            && self.slots[home].digest == digest
-        {
+        let home = self.home(digest);
+        // Most are at home, and then the processor need not wait for the tags.
+        if self.slots.get(home)?.digest == digest {
             return Some(home);
         }
-        let search = |group: usize| {
-            let mut indices = self.groups[group].tags.candidates(tag).map(|way| group * WAYS + way);
-            // A candidate can be vacant, and then its digest is zero.
-            indices.find(|&index| self.slots[index].digest == digest && self.get(index).is_some())
-        };
-        search(home / WAYS).or_else(|| search(self.choices(digest)[1]))
+        self.find_in(home / WAYS, digest).or_else(
+            #[inline(always)]
+            || self.find_in(self.choices(digest)[1], digest),
+        )
+    }
+
+    #[inline(always)]
+    fn find_in(&self, group: usize, digest: u64) -> Option<usize> {
+        for way in self.groups[group].tags.candidates(tag_of(digest)) {
+            if self.slots[group * WAYS + way].digest == digest {
+                return Some(group * WAYS + way);
+            }
+        }
+        None
     }
 
     /// The slot at any index below `count() * WAYS`, unless it is vacant.
@@ -95,14 +98,14 @@ impl Groups {
     }
 
     /// Takes note that a partition may fall idle sooner than it would have.
-    #[inline]
+    #[inline(always)]
     pub(super) fn lower_idle_bound(&mut self, index: usize) {
         let bound = &mut self.groups[index / WAYS].all_busy_until;
         *bound = self.slots[index].partition.idle_at().min(*bound);
     }
 
     /// Fills a slot that `room` gave, and returns what it held.
-    #[inline]
+    #[inline(always)]
     pub(super) fn put(&mut self, index: usize, slot: Slot) -> Slot {
         self.groups[index / WAYS].tags.set(index % WAYS, tag_of(slot.digest));
         let old = mem::replace(&mut self.slots[index], slot);
@@ -118,36 +121,46 @@ impl Groups {
 
     /// A vacant or idle slot for a digest. If both of its groups are busy, a chain of up to `moves`
     /// others each move to their other group.
-    #[inline]
+    #[inline(always)]
     pub(super) fn room(
         &mut self,
         digest: u64,
         moves: u32,
         search: &mut Search<'_>,
     ) -> Option<usize> {
-        let (choices, home) =
-            ((!self.groups.is_empty()).then(|| self.choices(digest))?, self.home(digest));
-        if self.get(home).is_none() {
+        let home = self.home(digest);
+        let is_full = self.groups.get(home / WAYS)?.tags.candidates(VACANT).next().is_none();
+        // An idle partition may be asked for again, so it stays for as long as there are vacancies.
+        let gives_way = |now| is_full && is_idle(self.slots[home].partition.idle_at(), now);
+        if self.get(home).is_none() || search.now.is_some_and(gives_way) {
             return Some(home);
         }
-        let Some(free) = self.free_slot(choices[0], home, search.now) else {
+        self.room_elsewhere(digest, moves, search)
+    }
+
+    fn room_elsewhere(
+        &mut self,
+        digest: u64,
+        moves: u32,
+        search: &mut Search<'_>,
+    ) -> Option<usize> {
+        let (choices, home) = (self.choices(digest), self.home(digest));
+        let Some(free) = self.free_slot(choices[0], search.now) else {
             let mut tries = (1..=moves).flat_map(|moves| choices.map(|group| (group, moves)));
-            let second = self.free_slot(choices[1], 0, search.now);
+            let second = self.free_slot(choices[1], search.now);
             return second
                 .or_else(|| tries.find_map(|(group, moves)| self.vacate(group, moves, search)));
         };
         // A partition that is not at home loses nothing by making way for one that would be.
-        let is_guest = free != home && self.home(self.slots[home].digest) != home;
+        let is_guest = self.home(self.slots[home].digest) != home;
         Some(if is_guest { self.swap_into(home, free, search) } else { free })
     }
 
-    /// A vacant slot of a group, or else an idle one, looking first at the way of `preferred`.
+    /// A vacant slot of a group, or else an idle one.
     #[inline]
-    fn free_slot(&mut self, group: usize, preferred: usize, now: Option<u64>) -> Option<usize> {
+    fn free_slot(&mut self, group: usize, now: Option<u64>) -> Option<usize> {
         let vacant = self.groups[group].tags.candidates(VACANT).next();
-        vacant
-            .map(|way| group * WAYS + way)
-            .or_else(|| self.idle_slot(group, preferred, now?, |_| true))
+        vacant.map(|way| group * WAYS + way).or_else(|| self.idle_slot(group, now?, |_| true))
     }
 
     /// An idle partition of a group that is `wanted`. If there is none, the group learns when the
@@ -156,7 +169,6 @@ impl Groups {
     pub(super) fn idle_slot(
         &mut self,
         group: usize,
-        preferred: usize,
         now: u64,
         wanted: impl Fn(&Slot) -> bool,
     ) -> Option<usize> {
@@ -164,7 +176,7 @@ impl Groups {
             return None;
         }
         let mut earliest = u64::MAX;
-        for index in (0..WAYS).map(|step| group * WAYS + (preferred + step) % WAYS) {
+        for index in group * WAYS..(group + 1) * WAYS {
             let Some(slot) = self.get(index) else { continue };
             let idle_at = slot.partition.idle_at();
             if is_idle(idle_at, now) && wanted(slot) {
@@ -182,7 +194,7 @@ impl Groups {
             let [first, second] = self.choices(self.slots[index].digest);
             let other = if first == group { second } else { first };
             let free = match moves {
-                1 => self.free_slot(other, 0, search.now)?,
+                1 => self.free_slot(other, search.now)?,
                 _ => self.vacate(other, moves - 1, search)?,
             };
             Some(self.swap_into(index, free, search))

@@ -35,8 +35,8 @@ pub(crate) enum Place {
 pub(crate) struct Shard {
     main: Groups,
     stocks: Option<Box<Stocks>>,
-    /// Counts writes, so that the limiter can tidy now and then.
-    pub(crate) writes: u32,
+    /// Counts calls down, so that the limiter can tidy now and then.
+    pub(crate) until_tidying: u32,
     generation: u32,
     most_groups: usize,
     overflow: Box<Overflow>,
@@ -58,11 +58,11 @@ impl Shard {
         let most_groups = (share * SLOTS_PER_HUNDRED).div_ceil(100 * WAYS) + 1;
         let spare = ((config.capacity / 8 + index) / shards).max(MIN_OVERFLOW);
         let (mut main, mut overflow, mut stocks) =
-            (Groups::empty(shards as u64), Box::new(Overflow::new(spare)), None);
+            (Groups::default(), Box::new(Overflow::new(spare)), None);
         if let Some(entries) = config.preallocated {
             // One more than the slots, because a newcomer is stepped before it has a slot.
             let count = most_groups * WAYS + spare + 1;
-            let reserved = main.with_count(most_groups).filter(|_| overflow.reserve());
+            let reserved = Groups::with_count(most_groups).filter(|_| overflow.reserve());
             main = reserved.expect("there is not enough memory to preallocate this capacity");
             stocks = Some(Box::new(Stocks {
                 logs: Stock::new(count, 2 * entries),
@@ -73,7 +73,7 @@ impl Shard {
         Self {
             main,
             stocks,
-            writes: 0,
+            until_tidying: 0,
             generation,
             most_groups,
             overflow,
@@ -85,11 +85,14 @@ impl Shard {
         }
     }
 
+    #[inline(always)]
     pub(crate) fn find(&self, digest: u64) -> Option<Place> {
-        self.main
-            .find(digest)
-            .map(Place::Main)
-            .or_else(|| self.overflow.find(digest).map(Place::Overflow))
+        match self.main.find(digest) {
+            Some(index) if digest != 0 || self.main.get(index).is_some() => {
+                Some(Place::Main(index))
+            }
+            _ => self.overflow.find(digest).map(Place::Overflow),
+        }
     }
 
     /// A partition in the main slots.
@@ -147,16 +150,22 @@ impl Shard {
 
     /// Gives a newcomer a slot, and tells whether that is in the overflow area. No busy partition
     /// leaves the main slots for it.
+    #[inline(always)]
     pub(crate) fn insert(&mut self, slot: Slot, now: u64, budget: &mut Budget) -> bool {
         let room = self.room(slot.digest, Some(now), budget);
-        let old = match room {
-            Some(index) => Some(self.main.put(index, slot)),
-            None => self.overflow.insert(slot, now),
-        };
-        if let Some(old) = old {
+        self.put(room, slot, now, budget);
+        room.is_none()
+    }
+
+    /// Fills a main slot that `room` gave, or else one in the overflow area, and forgets what it held.
+    #[inline(always)]
+    fn put(&mut self, room: Option<usize>, slot: Slot, now: u64, budget: &mut Budget) {
+        if let Some(index) = room {
+            let old = self.main.put(index, slot);
+            self.forget(old, now, budget);
+        } else if let Some(old) = self.overflow.insert(slot, now) {
             self.forget(old, now, budget);
         }
-        room.is_none()
     }
 
     /// Gives a restored partition a slot if that costs no other its own, and tells whether it did.
@@ -173,13 +182,7 @@ impl Shard {
                 digest,
                 partition: partition.copy_at(partition.latest, &mut self.memory(budget)),
             };
-            let old = match room {
-                Some(index) => Some(self.main.put(index, slot)),
-                None => self.overflow.insert(slot, 0),
-            };
-            if let Some(old) = old {
-                self.forget(old, 0, budget);
-            }
+            self.put(room, slot, 0, budget);
         }
         fits
     }
@@ -191,8 +194,7 @@ impl Shard {
         let Some(room) = self.search(digest, Some(now), 0) else { return place };
         let slot = self.take_from_overflow(index);
         note_move(&mut self.moved, digest);
-        let old = self.main.put(room, slot);
-        self.forget(old, now, budget);
+        self.put(Some(room), slot, now, budget);
         Place::Main(room)
     }
 
@@ -214,7 +216,7 @@ impl Shard {
     }
 
     /// A free main slot, for which the shard grows if it must and can.
-    #[inline]
+    #[inline(always)]
     fn room(&mut self, digest: u64, now: Option<u64>, budget: &mut Budget) -> Option<usize> {
         loop {
             let can_grow = self.main.count() < self.most_groups;
@@ -245,25 +247,20 @@ impl Shard {
         // Halving from the largest size makes the last step land on it.
         let sizes = (0..usize::BITS).map(|halvings| self.most_groups.div_ceil(1 << halvings));
         let larger =
-            self.main.with_count(sizes.take_while(|&size| size > self.main.count()).last()?)?;
+            Groups::with_count(sizes.take_while(|&size| size > self.main.count()).last()?)?;
         let mut old = mem::replace(&mut self.main, larger);
         for index in 0..old.count() * WAYS {
             if old.get(index).is_some() {
                 let slot = old.take(index);
-                match self.main.room(slot.digest, 2, &mut Search { now: None, moved: &mut |_| {} })
-                {
-                    Some(room) => _ = self.main.put(room, slot),
-                    None => self
-                        .overflow
-                        .insert(slot, 0)
-                        .into_iter()
-                        .for_each(|old| self.forget(old, 0, budget)),
-                }
+                let room =
+                    self.main.room(slot.digest, 2, &mut Search { now: None, moved: &mut |_| {} });
+                self.put(room, slot, 0, budget);
             }
         }
         Some(())
     }
 
+    #[inline(always)]
     fn forget(&mut self, mut slot: Slot, now: u64, budget: &mut Budget) {
         let idle_at = slot.partition.idle_at();
         if is_idle(idle_at, now) {
@@ -281,7 +278,7 @@ impl Shard {
         self.hand = self.hand.wrapping_add(1);
         if let Some(group) = self.hand.checked_rem(self.main.count()) {
             while let Some(index) =
-                self.main.idle_slot(group, 0, now, |slot| slot.partition.heap_bytes() > 0)
+                self.main.idle_slot(group, now, |slot| slot.partition.heap_bytes() > 0)
             {
                 let slot = self.main.take(index);
                 self.forget(slot, now, budget);
