@@ -77,7 +77,7 @@ impl Config {
 
     /// Makes a limiter take all of its memory when it is created, so that no request allocates
     /// except for a [`Charge`](crate::Charge). Every slot gets a log of this many entries, in place
-    /// of the budget. Set the capacity too: each unit of it takes 180 bytes, and 21 for each entry.
+    /// of the budget. Set the capacity too: each unit of it takes 245 bytes, and 21 for each entry.
     ///
     /// # Errors
     /// Fewer than 8 entries, or more than 304.

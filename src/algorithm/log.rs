@@ -8,7 +8,7 @@ use super::ring::{Entry, MAX_ENTRIES, MAX_NARROW, Ring};
 /// Every log may have this many entries without drawing on the budget.
 pub(crate) const FREE_ENTRIES: usize = 8;
 /// A log this short lies in its slot.
-const INLINE_ENTRIES: usize = 3;
+const INLINE_ENTRIES: usize = 4;
 
 /// The fields are those of a [`Ring`], each as small as its variant allows.
 #[derive(Clone)]
@@ -200,7 +200,8 @@ impl Log {
             let shrink_below = if memory.stock.is_some() {
                 1
             } else {
-                (words.len() / 16 + 1).max(fits_slot) as u8
+                // One short of a full slot, so that a log on the border stays where it is.
+                (words.len() / 16 + 1).max(fits_slot - 1) as u8
             };
             self.replace(
                 Self::Heap { end: 0, length: 0, wide, shrink_below, used: 0, words },

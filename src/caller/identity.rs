@@ -103,7 +103,7 @@ impl<'a> Caller<'a> {
 
     /// The stack for those of `policies` that have this caller's scope. For an exempt caller, it
     /// counts nothing, and no limit refuses it.
-    #[inline]
+    #[inline(always)]
     pub fn requests(&self, policies: impl IntoIterator<Item = &'a Policy>) -> Requests<'a> {
         let filler = Request::new(0, const { &Policy::per_second(0) });
         let mut requests =

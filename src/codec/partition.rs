@@ -28,15 +28,15 @@ pub(super) const ALGORITHMS: [Algorithm; 5] = [
 const PENALISED: u64 = 4;
 
 pub(crate) fn write_partition(bytes: &mut Vec<u8>, partition: &Partition) {
-    let kind = match partition.counter {
+    let kind = match *partition.counter() {
         Counter::Unused(_) => 0,
         Counter::Sliding(..) => 1,
         Counter::Fixed(..) => 2,
         Counter::Bucket(..) => 3,
     };
     let kind = kind + partition.penalty().map_or(0, |_| PENALISED);
-    write(bytes, [kind, partition.counter.generation().into(), partition.latest]);
-    match partition.counter {
+    write(bytes, [kind, partition.counter().generation().into(), partition.latest]);
+    match *partition.counter() {
         Counter::Unused(_) => {}
         Counter::Sliding(_, ref log) => {
             let (entries, mut previous) = (log.entries(partition.latest), 0);
@@ -77,8 +77,7 @@ pub(crate) fn read_partition(reader: &mut Reader<'_>, window: u64) -> Option<Par
 }
 
 pub(super) fn assemble(latest: u64, counter: Counter, penalty: Penalty) -> Partition {
-    let mut partition = Partition::new(0);
-    (partition.latest, partition.counter) = (latest, counter);
+    let mut partition = Partition::with_counter(latest, counter);
     Memory::unlimited(|memory| partition.set_penalty(penalty, memory));
     partition
 }
@@ -135,7 +134,7 @@ fn read_penalty(reader: &mut Reader<'_>, latest: u64) -> Option<Penalty> {
 
 /// Whether a partition's counter is one that this algorithm keeps.
 pub(crate) fn is_kept_by(partition: &Partition, algorithm: Algorithm) -> bool {
-    match partition.counter {
+    match *partition.counter() {
         Counter::Unused(_) => true,
         Counter::Sliding(..) => algorithm == Algorithm::Sliding,
         Counter::Bucket(..) => algorithm == Algorithm::Bucket,

@@ -194,8 +194,8 @@ impl<'a> Call<'a> {
     fn step_newcomer(&self, shard: &mut Shard, budget: &mut Budget) -> Stepped {
         let Self { ref ask, now, may_acquire, .. } = *self;
         let generation = shard.new_generation();
-        let mut partition = Partition::new(generation);
-        partition.counter = Counter::empty(generation, &ask.policy.rate);
+        let mut partition =
+            Partition::with_counter(0, Counter::empty(generation, &ask.policy.rate));
         let mut done = try_step(&mut partition, ask, now, may_acquire).unwrap_or_else(|| {
             partition = Partition::new(generation);
             shard.until_tidying = shard.until_tidying.saturating_sub(ALLOCATION_WEIGHT);

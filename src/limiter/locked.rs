@@ -145,28 +145,32 @@ impl LockedTable {
         clock: impl Fn() -> u64,
         decisions: &mut Decisions,
     ) {
-        let mut held =
-            Held { table: self, shards: [const { None }; MAX_STACK], now: clock(), to_tidy: None };
-        let indices = || {
-            stack
-                .partitions()
-                .iter()
-                .map(|&partition| shard_of(partition as u64, self.shards.len()))
+        let mut held = Held {
+            table: self,
+            shards: [const { None }; MAX_STACK],
+            ranks: [0; MAX_STACK],
+            now: clock(),
+            to_tidy: None,
         };
-        let mut lowest = 0;
-        for guard in &mut held.shards {
-            let Some(index) = indices().filter(|&index| index >= lowest).min() else { break };
-            let (_, shard) = guard.insert((index, self.lock(index)));
-            if needs_fresh_time(shard, held.now) {
+        let indices = || {
+            let index = |&partition: &u128| shard_of(partition as u64, self.shards.len());
+            stack.partitions().iter().map(index)
+        };
+        let mut in_order = [None; MAX_STACK];
+        for (rank, index) in held.ranks.iter_mut().zip(indices()) {
+            *rank = indices().map(|other| u8::from(other < index)).sum();
+            in_order[usize::from(*rank)] = Some(index);
+        }
+        for (guard, index) in held.shards.iter_mut().zip(&in_order[..indices().len()]) {
+            *guard = index.map(|index| self.lock(index));
+            if guard.as_ref().is_some_and(|shard| needs_fresh_time(shard, held.now)) {
                 held.now = clock();
             }
-            lowest = index + 1;
         }
         stack.run(&mut held, decisions);
-        let Held { shards, now, to_tidy, .. } = held;
-        drop(shards);
-        if let Some(index) = to_tidy {
-            self.tidy(index, now);
+        held.shards[..indices().len()].fill_with(|| None);
+        if let Some(index) = held.to_tidy {
+            self.tidy(index, held.now);
         }
     }
 
@@ -194,7 +198,7 @@ impl LockedTable {
             }
             // A copy that was written by a faster clock is moved to this one.
             let mut copy = partition.copy_at(partition.latest.min(now), &mut shard.memory(budget));
-            copy.counter.set_generation(generation);
+            copy.counter_mut().set_generation(generation);
             match place {
                 Some(place) => {
                     *shard.open(place, budget).0 = copy;
@@ -236,34 +240,36 @@ fn needs_fresh_time(shard: &Shard, now: u64) -> bool {
     now < shard.forgot_at
 }
 
-/// The locked shards of a stack, each with its index.
+/// The locked shards of a stack.
 struct Held<'a> {
     table: &'a LockedTable,
-    shards: [Option<(usize, MutexGuard<'a, Shard>)>; MAX_STACK],
+    /// By rank. Places that share a shard share a rank, which leaves the next one empty.
+    shards: [Option<MutexGuard<'a, Shard>>; MAX_STACK],
+    /// For each place, how many others have a shard with a lower index.
+    ranks: [u8; MAX_STACK],
     now: u64,
     to_tidy: Option<usize>,
 }
 
 impl Held<'_> {
     #[inline(always)]
-    fn shard(&mut self, digest: u64) -> &mut Shard {
-        let index = shard_of(digest, self.table.shards.len());
-        let held = self.shards.iter_mut().flatten().find(|held| held.0 == index);
-        &mut held.expect("every shard of the stack is locked").1
+    fn shard(&mut self, place: usize) -> &mut Shard {
+        let guard = &mut self.shards[usize::from(self.ranks[place])];
+        guard.as_mut().expect("every shard of the stack is locked")
     }
 }
 
 impl Keeper for Held<'_> {
     #[inline(always)]
-    fn passes(&mut self, _: usize, limit: &Limit<'_>) -> bool {
+    fn passes(&mut self, place: usize, limit: &Limit<'_>) -> bool {
         let call = Call::of(limit, self.now, false);
-        call.passes(self.shard(call.digest))
+        call.passes(self.shard(place))
     }
 
     #[inline(always)]
-    fn step(&mut self, _: usize, limit: &Limit<'_>, may_acquire: bool) -> Decision {
+    fn step(&mut self, place: usize, limit: &Limit<'_>, may_acquire: bool) -> Decision {
         let (table, call) = (self.table, Call::of(limit, self.now, may_acquire));
-        let (shard, mut to_tidy) = (self.shard(call.digest), None);
+        let (shard, mut to_tidy) = (self.shard(place), None);
         let done = call.try_step(shard, &mut &table.refusals).unwrap_or_else(|| {
             let (done, due) = table.step(shard, call);
             to_tidy = due;
@@ -273,8 +279,8 @@ impl Keeper for Held<'_> {
         done.decision
     }
 
-    fn spending(&mut self, _: usize, limit: &Limit<'_>) -> Spending {
-        Call::of(limit, self.now, false).spending(self.shard(limit.partition as u64))
+    fn spending(&mut self, place: usize, limit: &Limit<'_>) -> Spending {
+        Call::of(limit, self.now, false).spending(self.shard(place))
     }
 }
 

@@ -87,7 +87,7 @@ impl SharedLimiter {
     }
 
     /// Charges every limit of a stack, or none: see [`Limiter::acquire_all`](crate::Limiter::acquire_all).
-    #[inline]
+    #[inline(always)]
     pub fn acquire_all(&self, requests: &[Request<'_>]) -> Decisions {
         // Filled in place, because moving it is slow.
         let mut decisions = Decisions::blank();

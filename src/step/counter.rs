@@ -18,6 +18,12 @@ pub(crate) enum Counter {
     Bucket(u32, Bucket),
 }
 
+impl Default for Counter {
+    fn default() -> Self {
+        Self::Unused(0)
+    }
+}
+
 impl Counter {
     /// The state of this rate's algorithm, with nothing spent.
     #[inline(always)]

@@ -9,7 +9,7 @@ pub(crate) mod stack;
 mod timing;
 
 use self::counter::Counter;
-use self::partition::{Memory, Partition};
+use self::partition::{Body, Memory, Partition};
 use self::penalty::Penalty;
 use self::timing::Timing;
 use crate::algorithm::{MAX_USED, Meter, MeterMut, Moment, Spend, Usage};
@@ -50,7 +50,7 @@ pub(crate) struct Stepped {
 /// Answers a request, and changes nothing.
 pub(crate) fn look(partition: &Partition, ask: &Ask<'_>, now: u64) -> Decision {
     let timing = Timing::new(partition, ask.policy.rate.window.get(), now);
-    judge(&partition.counter, ask, timing, false).answer(&partition.counter, ask)
+    judge(partition.counter(), ask, timing, false).answer(partition.counter(), ask)
 }
 
 /// Judges a request and commits it. Without `may_acquire`, it spends nothing even if it passes,
@@ -63,9 +63,9 @@ pub(crate) fn step(
     memory: &mut Memory<'_>,
 ) -> Stepped {
     let timing = Timing::new(partition, ask.policy.rate.window.get(), now);
-    let mut judgement = judge(&partition.counter, ask, timing, may_acquire);
+    let mut judgement = judge(partition.counter(), ask, timing, may_acquire);
     let wrote = commit(partition, ask, &mut judgement, memory);
-    Stepped { decision: judgement.answer(&partition.counter, ask), wrote }
+    Stepped { decision: judgement.answer(partition.counter(), ask), wrote }
 }
 
 /// `step` for the usual call: it is on time, and needs no penalty and no other memory. Any other
@@ -105,15 +105,16 @@ pub(crate) fn try_step(
             _ => None,
         }
     }
-    let call = (Timing::usual(partition, now)?, may_acquire);
-    match &mut partition.counter {
+    let Partition { latest, body: Body::Plain(counter) } = partition else { return None };
+    let call = (Timing::usual(*latest, now)?, may_acquire);
+    match counter {
         Counter::Sliding(_, log) => log.try_edit(
             #[inline(always)]
-            |ring| on(ring, &mut partition.latest, ask, call),
+            |ring| on(ring, latest, ask, call),
         ),
-        Counter::Fixed(_, fixed) => on(fixed, &mut partition.latest, ask, call),
+        Counter::Fixed(_, fixed) => on(fixed, latest, ask, call),
         Counter::Bucket(_, bucket) if bucket.refill() == ask.policy.rate.pace.get() => {
-            on(bucket, &mut partition.latest, ask, call)
+            on(bucket, latest, ask, call)
         }
         _ => None,
     }
@@ -174,12 +175,12 @@ fn commit(
 ) -> bool {
     let Judgement { effect, timing, usage, .. } = judgement;
     let (rate, moment, generation) =
-        (&ask.policy.rate, timing.moment, partition.counter.generation());
+        (&ask.policy.rate, timing.moment, partition.counter().generation());
     // The times in older charges mean nothing once the partition moves back to another clock.
     let mut voids_charges = moment.at < moment.latest;
     if voids_charges
         && ask.operation != Operation::Peek
-        && let Counter::Sliding(_, log) = &mut partition.counter
+        && let Counter::Sliding(_, log) = partition.counter_mut()
     {
         // The other algorithms hold spans, but a log holds times.
         log.move_back(moment.latest - (moment.at - moment.elapsed));
@@ -190,13 +191,13 @@ fn commit(
         .filter(|own| own.generation == generation && !voids_charges);
     partition.latest = match (*effect, spending) {
         (Effect::Spend(spend), _) => {
-            partition.counter.spend(rate, moment, *usage, spend, &mut memory.logs);
+            partition.counter_mut().spend(rate, moment, *usage, spend, &mut memory.logs);
             moment.at
         }
         (Effect::Refund, Some(spending)) if !partition.is_unused() => {
             // A charge's policy can be out of date, so its refill must not speed a bucket up.
-            partition.counter.advance(moment, *usage, 0);
-            partition.counter.refund(rate, moment.at, spending, ask.cost, &mut memory.logs);
+            partition.counter_mut().advance(moment, *usage, 0);
+            partition.counter_mut().refund(rate, moment.at, spending, ask.cost, &mut memory.logs);
             moment.at
         }
         (Effect::Reset, _) if !partition.is_unused() => {
@@ -207,7 +208,7 @@ fn commit(
         _ if matches!(effect, Effect::Penalise)
             || (timing.note_changed && ask.operation != Operation::Peek) =>
         {
-            partition.counter.advance(moment, *usage, rate.pace.get());
+            partition.counter_mut().advance(moment, *usage, rate.pace.get());
             moment.at
         }
         _ => return false,
@@ -215,10 +216,10 @@ fn commit(
     if timing.penalty.behind && matches!(effect, Effect::Spend(_) | Effect::Penalise) {
         timing.penalty.behind_wrote_at = timing.penalty.behind_wrote_at.max(timing.now);
     }
-    partition.counter.set_generation(generation.wrapping_add(voids_charges.into()));
+    partition.counter_mut().set_generation(generation.wrapping_add(voids_charges.into()));
     partition.set_penalty(timing.penalty, memory);
     timing.moment = Moment::of_write(partition.latest);
-    *usage = partition.counter.usage(rate, timing.moment);
+    *usage = partition.counter().usage(rate, timing.moment);
     true
 }
 

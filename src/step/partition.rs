@@ -1,6 +1,7 @@
 //! Everything that is remembered about one key under one policy.
 
 use alloc::boxed::Box;
+use core::mem;
 
 use super::counter::Counter;
 use super::penalty::Penalty;
@@ -10,13 +11,13 @@ use crate::charge::Spending;
 /// Memory that was set aside at creation: a log and a penalty for every slot.
 pub(crate) struct Stocks {
     pub(crate) logs: Stock<u64>,
-    pub(crate) penalties: Stock<Penalty>,
+    pub(crate) penalties: Stock<Penalised>,
 }
 
 /// What a partition may draw on during one call.
 pub(crate) struct Memory<'a> {
     pub(crate) logs: LogMemory<'a>,
-    penalties: Option<&'a mut Stock<Penalty>>,
+    penalties: Option<&'a mut Stock<Penalised>>,
 }
 
 impl<'a> Memory<'a> {
@@ -31,21 +32,55 @@ impl<'a> Memory<'a> {
     pub(crate) fn unlimited<T>(work: impl FnOnce(&mut Memory<'_>) -> T) -> T {
         work(&mut Memory::new(&mut { Budget::UNLIMITED }, None))
     }
+
+    fn take_block(&mut self) -> Option<Box<[Penalised; 1]>> {
+        let block = match &mut self.penalties {
+            Some(stock) => stock.take()?,
+            None => try_boxed(1, Penalised::default)?,
+        };
+        self.logs.budget.spare -= size_of::<Penalised>() as isize;
+        block.try_into().ok()
+    }
+
+    fn put_back(&mut self, block: Box<[Penalised; 1]>) {
+        self.logs.budget.spare += size_of::<Penalised>() as isize;
+        if let Some(stock) = &mut self.penalties {
+            stock.put_back(block);
+        }
+    }
 }
 
 #[derive(Clone)]
 pub(crate) struct Partition {
     /// The time of the latest write. A call with an earlier time counts as made at this one.
     pub(crate) latest: u64,
-    pub(crate) counter: Counter,
+    pub(super) body: Body,
+}
+
+/// Few partitions have a penalty. Those that do move to the heap, which leaves the others room
+/// for a longer log in their slot.
+#[derive(Clone)]
+pub(super) enum Body {
+    Plain(Counter),
     /// An array of one, because only a slice can be allocated without aborting on failure.
-    penalty: Option<Box<[Penalty; 1]>>,
+    Penalised(Box<[Penalised; 1]>),
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Penalised {
+    counter: Counter,
+    penalty: Penalty,
 }
 
 impl Partition {
     #[inline]
     pub(crate) const fn new(generation: u32) -> Self {
-        Self { latest: 0, counter: Counter::Unused(generation), penalty: None }
+        Self::with_counter(0, Counter::Unused(generation))
+    }
+
+    #[inline]
+    pub(crate) const fn with_counter(latest: u64, counter: Counter) -> Self {
+        Self { latest, body: Body::Plain(counter) }
     }
 
     /// A new partition outside any table. Its generation differs from that of any which a store has lost.
@@ -56,45 +91,61 @@ impl Partition {
     /// Whether it holds neither a count nor a penalty.
     #[inline]
     pub(crate) fn is_unused(&self) -> bool {
-        matches!(self.counter, Counter::Unused(_)) && self.penalty.is_none()
+        matches!(self.body, Body::Plain(Counter::Unused(_)))
+    }
+
+    #[inline]
+    pub(crate) fn counter(&self) -> &Counter {
+        match &self.body {
+            Body::Plain(counter) => counter,
+            Body::Penalised(block) => &block[0].counter,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn counter_mut(&mut self) -> &mut Counter {
+        match &mut self.body {
+            Body::Plain(counter) => counter,
+            Body::Penalised(block) => &mut block[0].counter,
+        }
     }
 
     #[inline]
     pub(crate) fn penalty(&self) -> Option<&Penalty> {
-        self.penalty.as_deref().map(|[penalty]| penalty)
+        if let Body::Penalised(block) = &self.body { Some(&block[0].penalty) } else { None }
     }
 
     /// A penalty draws on the budget, but is never refused for lack of it.
     #[inline(always)]
     pub(crate) fn set_penalty(&mut self, penalty: Penalty, memory: &mut Memory<'_>) {
-        let before = self.penalty.is_some();
-        if penalty == Penalty::NONE {
-            if let (Some(block), Some(stock)) = (self.penalty.take(), &mut memory.penalties) {
-                stock.put_back(block);
+        match (&mut self.body, penalty == Penalty::NONE) {
+            (Body::Plain(_), true) => {}
+            (Body::Plain(counter), false) => {
+                let Some(mut block) = memory.take_block() else { return };
+                *block = [Penalised { counter: mem::take(counter), penalty }];
+                self.body = Body::Penalised(block);
             }
-        } else if !before {
-            let block =
-                memory.penalties.as_mut().map_or_else(|| try_boxed(1, || penalty), |s| s.take());
-            self.penalty = block.and_then(|block| block.try_into().ok());
+            (Body::Penalised(block), false) => block[0].penalty = penalty,
+            (Body::Penalised(block), true) => {
+                let plain = Body::Plain(mem::take(&mut block[0].counter));
+                if let Body::Penalised(block) = mem::replace(&mut self.body, plain) {
+                    memory.put_back(block);
+                }
+            }
         }
-        if let Some(block) = &mut self.penalty {
-            **block = [penalty];
-        }
-        let added = isize::from(self.penalty.is_some()) - isize::from(before);
-        memory.logs.budget.spare -= added * size_of::<Penalty>() as isize;
     }
 
     /// The time from which forgetting the partition changes no decision.
     #[inline(always)]
     pub(crate) fn idle_at(&self) -> u64 {
         let penalty = self.penalty().map_or(0, Penalty::lasts_for);
-        self.latest.saturating_add(self.counter.busy_for(self.latest).max(penalty))
+        self.latest.saturating_add(self.counter().busy_for(self.latest).max(penalty))
     }
 
     /// How much would be lost by forgetting it at `now`: whether it is blocked or on probation, and
     /// then its permits times how long they will be out.
     pub(crate) fn importance(&self, now: u64) -> (bool, u64) {
-        let permits = match &self.counter {
+        let permits = match self.counter() {
             Counter::Sliding(_, log) => log.entries(self.latest).map(|entry| entry.count).sum(),
             Counter::Fixed(_, fixed) => fixed.used,
             // A bucket's time until it is full already grows with its permits.
@@ -108,41 +159,40 @@ impl Partition {
 
     /// What a refund will need to know of the admission that has just been made.
     pub(crate) fn spending(&self, cost: u64) -> Spending {
-        let (total, tuning) = match &self.counter {
+        let (total, tuning) = match self.counter() {
             Counter::Bucket(_, bucket) => (bucket.total, bucket.tuning),
             _ => (0, 0),
         };
-        Spending { at: self.latest, cost, generation: self.counter.generation(), total, tuning }
+        Spending { at: self.latest, cost, generation: self.counter().generation(), total, tuning }
     }
 
     /// Forgets everything but the time and the generation, and gives the memory back.
     #[inline]
     pub(crate) fn clear(&mut self, memory: &mut Memory<'_>) {
-        if let Counter::Sliding(_, log) = &mut self.counter {
+        let counter = self.counter_mut();
+        if let Counter::Sliding(_, log) = counter {
             log.release(&mut memory.logs);
         }
-        self.counter = Counter::Unused(self.counter.generation());
-        if self.penalty.is_some() {
-            self.set_penalty(Penalty::NONE, memory);
-        }
+        *counter = Counter::Unused(counter.generation());
+        self.set_penalty(Penalty::NONE, memory);
     }
 
     /// A copy whose latest write is at `latest`, in memory that is drawn from `memory`.
     pub(crate) fn copy_at(&self, latest: u64, memory: &mut Memory<'_>) -> Self {
-        let counter = match &self.counter {
+        let counter = match self.counter() {
             Counter::Sliding(generation, log) => {
                 Counter::Sliding(*generation, log.copy(self.latest, latest, &mut memory.logs))
             }
             other => other.clone(),
         };
-        let mut copy = Self { latest, counter, penalty: None };
+        let mut copy = Self::with_counter(latest, counter);
         copy.set_penalty(self.penalty().copied().unwrap_or_default(), memory);
         copy
     }
 
     #[inline]
     pub(crate) fn heap_bytes(&self) -> usize {
-        let log = if let Counter::Sliding(_, log) = &self.counter { log.heap_bytes() } else { 0 };
-        log + self.penalty().map_or(0, size_of_val)
+        let log = if let Counter::Sliding(_, log) = self.counter() { log.heap_bytes() } else { 0 };
+        log + self.penalty().map_or(0, |_| size_of::<Penalised>())
     }
 }

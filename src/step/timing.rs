@@ -17,10 +17,9 @@ pub(super) struct Timing {
 impl Timing {
     /// For the usual call: it is on time, and the partition has no penalty.
     #[inline(always)]
-    pub(super) fn usual(partition: &Partition, now: u64) -> Option<Self> {
-        let (latest, penalty) = (partition.latest, Penalty::NONE);
+    pub(super) fn usual(latest: u64, now: u64) -> Option<Self> {
         let moment = Moment { latest, elapsed: now.checked_sub(latest)?, at: now };
-        partition.penalty().is_none().then_some(Self { now, moment, penalty, note_changed: false })
+        Some(Self { now, moment, penalty: Penalty::NONE, note_changed: false })
     }
 
     /// For any call. One that is earlier than the latest write counts as made then. Once only such

@@ -126,7 +126,7 @@ fn a_preallocated_limiter_allocates_nothing_on_a_request() {
             && stats.bytes.abs_diff(created.bytes as usize) < 100,
         "{stats:?}"
     );
-    assert!(stats.bytes <= 2_500 * (180 + 21 * 8), "{stats:?}");
+    assert!(stats.bytes <= 2_500 * (245 + 21 * 8), "{stats:?}");
     assert_eq!(
         [7, 8, 304, 305].map(|entries| config.try_preallocate(entries).is_ok()),
         [false, true, true, false]
@@ -192,8 +192,9 @@ fn a_log_moves_back_into_its_slot_once_three_requests_are_out() {
         (0..5_000).for_each(|key| assert!(limiter.acquire(key, &ten, at(time)).is_allowed()));
         limiter.stats(at(time)).bytes
     };
-    let [_, _, three, four, three_again] = [0.0, 1.0, 2.0, 3.0, 61.5].map(&mut bytes_after);
-    assert_eq!((four - three, three_again), (5_000 * 64, three));
+    let [.., four, five, four_again, three] =
+        [0.0, 1.0, 2.0, 3.0, 4.0, 61.5, 63.5].map(&mut bytes_after);
+    assert_eq!((five - four, four_again, three), (5_000 * 64, five, four));
 }
 
 #[test]
@@ -257,7 +258,7 @@ fn a_block_draws_on_the_budget_until_it_is_lifted() {
         limiter.stats(at(0.0)).coarsened > 0
     };
     assert_eq!(
-        [coarsened(167, false), coarsened(168, false), coarsened(128, true)],
+        [coarsened(215, false), coarsened(216, false), coarsened(128, true)],
         [true, false, false]
     );
 }
