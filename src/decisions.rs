@@ -57,18 +57,15 @@ impl Decisions {
         requests.iter().map(|request| Decision::untracked(request.policy())).collect()
     }
 
-    #[inline]
-    pub(crate) const fn blank() -> Self {
-        Self {
-            each: [Decision::unspent(0, Mode::Enforce); MAX_STACK],
-            length: 0,
-            error: None,
-            charge: None,
-            store_error: None,
-            #[cfg(feature = "std")]
-            ask_again_in: None,
-        }
-    }
+    pub(crate) const BLANK: Self = Self {
+        each: [Decision::unspent(0, Mode::Enforce); MAX_STACK],
+        length: 0,
+        error: None,
+        charge: None,
+        store_error: None,
+        #[cfg(feature = "std")]
+        ask_again_in: None,
+    };
 
     /// What to do with the request: refuse it if any limit does.
     #[inline]
@@ -150,10 +147,10 @@ impl<'a> IntoIterator for &'a Decisions {
 /// For a store that computes its decisions elsewhere.
 impl FromIterator<Decision> for Decisions {
     fn from_iter<I: IntoIterator<Item = Decision>>(decisions: I) -> Self {
-        let mut all = Self::blank();
+        let mut all = Self::BLANK;
         for decision in decisions {
             let Some(place) = all.each.get_mut(all.length) else {
-                return Self { error: Some(StackError::TooManyLimits), ..Self::blank() };
+                return Self { error: Some(StackError::TooManyLimits), ..Self::BLANK };
             };
             *place = decision;
             all.length += 1;

@@ -7,8 +7,7 @@ use core::ops::{Deref, DerefMut};
 use crate::key::Key;
 use crate::policy::Policy;
 use crate::policy::label::Scope;
-use crate::request::MAX_STACK;
-use crate::request::Request;
+use crate::request::{Ask, MAX_STACK, Operation, Request};
 
 /// The step that chose a caller's key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -105,9 +104,8 @@ impl<'a> Caller<'a> {
     /// counts nothing, and no limit refuses it.
     #[inline(always)]
     pub fn requests(&self, policies: impl IntoIterator<Item = &'a Policy>) -> Requests<'a> {
-        let filler = Request::new(0, const { &Policy::per_second(0) });
-        let mut requests =
-            Requests { each: [filler; MAX_STACK + 1], length: 0, exempt: self.exempt };
+        let mut requests = Requests::NONE;
+        requests.exempt = self.exempt;
         let in_scope = policies.into_iter().filter(|policy| policy.scope() == self.scope);
         for (request, policy) in requests.each.iter_mut().zip(in_scope) {
             (request.key, request.ask.policy, request.ask.exempt) = (self.key, policy, self.exempt);
@@ -139,6 +137,11 @@ pub struct Requests<'a> {
 }
 
 impl<'a> Requests<'a> {
+    const NONE: Self = {
+        let ask = Ask::new(const { &Policy::per_second(0) }, Operation::Acquire, 1);
+        Self { each: [Request { key: Key::ANONYMOUS, ask }; MAX_STACK + 1], length: 0, exempt: false }
+    };
+
     /// Adds a request with a key of its own, such as a global limit, whatever its policy's scope.
     ///
     /// An exempt caller is exempt from it too: the limit neither counts nor refuses them. A stack

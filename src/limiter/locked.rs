@@ -145,11 +145,12 @@ impl LockedTable {
         clock: impl Fn() -> u64,
         decisions: &mut Decisions,
     ) {
+        let now = clock();
         let mut held = Held {
             table: self,
-            shards: [const { None }; MAX_STACK],
+            shards: const { [const { None }; MAX_STACK] },
             ranks: [0; MAX_STACK],
-            now: clock(),
+            now,
             to_tidy: None,
         };
         let indices = || {

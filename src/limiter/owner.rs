@@ -250,7 +250,7 @@ impl Limiter {
         charging: bool,
         now: Timestamp,
     ) -> Decisions {
-        let mut decisions = Decisions::blank();
+        let mut decisions = Decisions::BLANK;
         self.engine
             .stack(requests, charging)
             .run(&mut AtTime(self, now.as_nanos()), &mut decisions);

@@ -90,7 +90,7 @@ impl SharedLimiter {
     #[inline(always)]
     pub fn acquire_all(&self, requests: &[Request<'_>]) -> Decisions {
         // Filled in place, because moving it is slow.
-        let mut decisions = Decisions::blank();
+        let mut decisions = Decisions::BLANK;
         match requests {
             [only] if only.operation() != Operation::Charge => {
                 decisions.each[0] = self.decide_any(&only.key, &only.ask);
@@ -142,7 +142,7 @@ impl SharedLimiter {
 
     /// As [`acquire_all`](Self::acquire_all), with a [`Charge`] if anything was spent.
     pub fn charge(&self, requests: &[Request<'_>]) -> (Decisions, Option<Charge>) {
-        let mut decisions = Decisions::blank();
+        let mut decisions = Decisions::BLANK;
         self.decide_stack(requests, true, &mut decisions);
         let charge = decisions.take_charge();
         (decisions, charge)

@@ -64,7 +64,7 @@ impl State {
         if states.iter().zip(stack.limits()).any(differs) {
             return Err(StoreError::Unreadable("it belongs to another algorithm or window"));
         }
-        let mut decisions = Decisions::blank();
+        let mut decisions = Decisions::BLANK;
         stack.run(&mut Loaded { states, now: now.as_nanos() }, &mut decisions);
         Ok(decisions)
     }

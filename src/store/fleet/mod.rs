@@ -120,7 +120,7 @@ impl Fleet {
         {
             upkeep_error = Some(error);
         }
-        let mut decisions = Decisions::blank();
+        let mut decisions = Decisions::BLANK;
         for (place, (limit, answer)) in stack.limits().zip(&answers).enumerate() {
             decisions.each[place] = Decision { mode: limit.ask.policy.mode(), ..answer.decision };
             if !refused
@@ -179,7 +179,7 @@ impl Fleet {
     /// The refusal that the last counts seen give, if they are recent enough to go by.
     fn known_refusal(&self, stack: &Stack<'_>) -> Option<Decisions> {
         let now = self.clock.now().as_nanos();
-        let (mut decisions, mut certain, mut provisional) = (Decisions::blank(), false, false);
+        let (mut decisions, mut certain, mut provisional) = (Decisions::BLANK, false, false);
         for (place, limit) in stack.limits().enumerate() {
             let decision = Decision { overflow: false, ..self.seen.look_at(&limit, now) };
             decisions.each[place] = decision;
@@ -202,7 +202,7 @@ impl Fleet {
 
     /// Decides by the last counts seen, and counts in them.
     fn decide_locally(&self, stack: &Stack<'_>) -> Decisions {
-        let mut decisions = Decisions::blank();
+        let mut decisions = Decisions::BLANK;
         self.seen.decide_stack(stack, || self.clock.now().as_nanos(), &mut decisions);
         decisions.each.iter_mut().for_each(|decision| decision.local = decision.is_tracked());
         decisions
