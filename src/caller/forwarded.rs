@@ -91,13 +91,16 @@ fn quoted_address(quoted: &[u8]) -> Option<IpAddr> {
 #[inline]
 fn address(node: &[u8]) -> Option<IpAddr> {
     let node = str::from_utf8(node.trim_ascii()).ok()?;
+    // The usual form comes first, which spares it the search for a port.
+    if let Ok(bare) = node.parse::<Ipv4Addr>() {
+        return Some(bare.into());
+    }
     let ipv6 = |host: &str| host.split('%').next()?.parse::<Ipv6Addr>().ok().map(IpAddr::V6);
     let (address, port) = if let Some(bracketed) = node.strip_prefix('[') {
         let (host, port) = bracketed.split_once(']')?;
         (ipv6(host)?, port)
     } else {
-        let (host, port) =
-            node.split_at(node.bytes().position(|b| b == b':').unwrap_or(node.len()));
+        let (host, port) = node.split_at(node.find(':')?);
         match host.parse::<Ipv4Addr>() {
             Ok(ipv4) => (ipv4.into(), port),
             Err(_) => (ipv6(node).filter(|_| !node.contains([',', ' ']))?, ""),
