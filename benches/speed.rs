@@ -121,6 +121,14 @@ fn decisions(rows: &mut Rows) {
     stack::<2>(rows);
     stack::<4>(rows);
     stack::<8>(rows);
+    let (scarce, ample) = (policy("10/min"), policy("1000/hour"));
+    rows.shared("stack of 2, mostly refused", 1_000, move |limiter, key| {
+        limiter.acquire_all(&[Request::new(key, &scarce), Request::new(key, &ample)]).is_allowed()
+    });
+    let fixed = ["100/min", "101/min"].map(|text| policy(&format!("{text} algorithm=fixed")));
+    rows.shared("stack of 2, fixed", 1_000, move |limiter, key| {
+        limiter.acquire_all(&fixed.each_ref().map(|policy| Request::new(key, policy))).is_allowed()
+    });
     let (next, global) = (Cell::new(0_u64), policy("1000000/min"));
     let fresh = move || next.replace(next.get() + 1);
     let (brief, also_fresh) = (policy("5/s"), fresh.clone());

@@ -67,6 +67,12 @@ impl Decisions {
         ask_again_in: None,
     };
 
+    #[cfg(feature = "std")]
+    #[inline(always)]
+    pub(crate) fn one(decision: Decision) -> Self {
+        Self { each: [decision; MAX_STACK], length: 1, ..Self::BLANK }
+    }
+
     /// What to do with the request: refuse it if any limit does.
     #[inline]
     #[must_use]

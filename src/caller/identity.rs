@@ -139,7 +139,11 @@ pub struct Requests<'a> {
 impl<'a> Requests<'a> {
     const NONE: Self = {
         let ask = Ask::new(const { &Policy::per_second(0) }, Operation::Acquire, 1);
-        Self { each: [Request { key: Key::ANONYMOUS, ask }; MAX_STACK + 1], length: 0, exempt: false }
+        Self {
+            each: [Request { key: Key::ANONYMOUS, ask }; MAX_STACK + 1],
+            length: 0,
+            exempt: false,
+        }
     };
 
     /// Adds a request with a key of its own, such as a global limit, whatever its policy's scope.

@@ -89,15 +89,15 @@ impl SharedLimiter {
     /// Charges every limit of a stack, or none: see [`Limiter::acquire_all`](crate::Limiter::acquire_all).
     #[inline(always)]
     pub fn acquire_all(&self, requests: &[Request<'_>]) -> Decisions {
+        if let [only] = requests
+            && only.operation() != Operation::Charge
+        {
+            let decision = self.decide_any(&only.key, &only.ask);
+            return Decisions::one(Decision { origin: Origin::of(only.policy()), ..decision });
+        }
         // Filled in place, because moving it is slow.
         let mut decisions = Decisions::BLANK;
-        match requests {
-            [only] if only.operation() != Operation::Charge => {
-                decisions.each[0] = self.decide_any(&only.key, &only.ask);
-                (decisions.each[0].origin, decisions.length) = (Origin::of(only.policy()), 1);
-            }
-            _ => self.decide_stack(requests, false, &mut decisions),
-        }
+        self.decide_stack(requests, false, &mut decisions);
         decisions
     }
 
