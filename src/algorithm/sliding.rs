@@ -11,8 +11,9 @@ use super::{Meter, MeterMut, Moment, Spend, Usage};
 use crate::charge::Spending;
 use crate::policy::rate::Rate;
 
-/// Most logs are rewritten in a buffer this short, which is quicker to clear.
+/// Most logs are rewritten in one of these buffers, which are quicker to clear than the longest.
 const SHORT_BUFFER: usize = 17;
+const MEDIUM_BUFFER: usize = 101;
 
 impl<Words: AsRef<[u64]>> Meter for Ring<Words> {
     #[inline(always)]
@@ -188,6 +189,8 @@ impl Log {
 pub(crate) fn with_buffer<T>(length: usize, work: impl FnOnce(&mut [Entry]) -> T) -> T {
     if length <= SHORT_BUFFER {
         work(&mut [Entry::default(); SHORT_BUFFER][..length])
+    } else if length <= MEDIUM_BUFFER {
+        work(&mut [Entry::default(); MEDIUM_BUFFER][..length])
     } else {
         work(&mut [Entry::default(); MAX_ENTRIES + 1][..length])
     }

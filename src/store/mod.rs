@@ -9,6 +9,7 @@ mod batch;
 mod fleet;
 mod name;
 mod state;
+mod stored;
 
 use alloc::{boxed::Box, vec::Vec};
 use core::pin::Pin;

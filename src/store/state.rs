@@ -4,13 +4,14 @@ use alloc::vec::Vec;
 use core::fmt;
 
 use super::batch::Batch;
+use super::stored::{spending, step_stored};
 use crate::charge::Spending;
 use crate::codec::state::{Shape, decode, encode};
 use crate::decision::Decision;
 use crate::decisions::Decisions;
-use crate::step::partition::{Memory, Partition};
+use crate::step::look;
+use crate::step::partition::Partition;
 use crate::step::stack::{Keeper, Limit};
-use crate::step::{look, step};
 use crate::store_error::StoreError;
 use crate::time::Timestamp;
 
@@ -117,23 +118,13 @@ impl Keeper for Loaded<'_> {
 
     fn step(&mut self, place: usize, limit: &Limit<'_>, may_acquire: bool) -> Decision {
         let state = &mut self.states[place];
-        let was_written = state.written.is_some();
-        let new = (Shape::of(&limit.ask.policy.rate), Partition::born_at(self.now));
-        let (_, partition) = state.written.get_or_insert(new);
-        let stepped =
-            Memory::unlimited(|memory| step(partition, &limit.ask, self.now, may_acquire, memory));
+        let stepped = step_stored(&mut state.written, &limit.ask, self.now, may_acquire);
         state.changed = stepped.wrote;
-        state.written.take_if(|_| !was_written && !stepped.wrote);
         stepped.decision
     }
 
     fn spending(&mut self, place: usize, limit: &Limit<'_>) -> Spending {
-        let unused = Partition::new(0);
-        self.states[place]
-            .written
-            .as_ref()
-            .map_or(&unused, |(_, partition)| partition)
-            .spending(limit.ask.cost)
+        spending(&self.states[place].written, limit.ask.cost)
     }
 }
 

@@ -12,8 +12,8 @@ use crate::decision::{Decision, Reason};
 use crate::policy::Policy;
 use crate::policy::rate::Lockout;
 use crate::request::{Ask, Operation};
-use crate::step::partition::{Memory, Partition};
-use crate::step::step;
+use crate::step::try_step;
+use crate::store::stored::{spending, step_stored};
 use crate::time::SECOND;
 
 /// A refused stack has nearly always given its permits back within this time.
@@ -137,11 +137,8 @@ impl Checkpoint {
         // Permits that a refused stack is about to give back must not lock anybody out.
         let puts_off = provisional && intent.lockout.is_set() && intent.role != Role::Lockout;
         let lockout = if puts_off { Lockout::NONE } else { intent.lockout };
-        let (policy, shape) = (Policy::anonymous(intent.rate, lockout), Shape::of(&intent.rate));
-        let was_written = self.state.is_some();
-        let (stored_shape, partition) =
-            self.state.get_or_insert_with(|| (shape, Partition::born_at(now)));
-        if *stored_shape != shape {
+        let policy = Policy::anonymous(intent.rate, lockout);
+        if self.state.as_ref().is_some_and(|(shape, _)| *shape != Shape::of(&intent.rate)) {
             return Err("it belongs to another algorithm or window");
         }
         let receipt = (intent.operation == Operation::Refund && arrival == Arrival::First)
@@ -158,15 +155,16 @@ impl Checkpoint {
             ..Ask::new(&policy, operation, intent.cost)
         };
         let may_acquire = intent.role != Role::Lockout;
-        let stepped = Memory::unlimited(|memory| step(partition, &ask, now, may_acquire, memory));
-        let (decision, spending) = (stepped.decision, partition.spending(intent.cost));
-        self.state.take_if(|_| !was_written && !stepped.wrote);
+        let decision = (self.state.as_mut())
+            .and_then(|(_, partition)| try_step(partition, &ask, now, may_acquire))
+            .unwrap_or_else(|| step_stored(&mut self.state, &ask, now, may_acquire))
+            .decision;
         if intent.role == Role::Stacked && operation.acquires() && !decision.would_refuse() {
             self.provisional_until = now.saturating_add(GIVE_BACK_TIME);
         }
         Ok(Answer {
             decision,
-            spending,
+            spending: spending(&self.state, intent.cost),
             provisional,
             lockout_put_off: puts_off
                 && operation.acquires()
