@@ -112,7 +112,7 @@ impl LockedTable {
         if needs_fresh_time(&shard, call.now) {
             call.now = clock.now().as_nanos();
         }
-        let (done, to_tidy) = self.step(&mut shard, call);
+        let (done, to_tidy) = self.step(&mut shard, &call);
         drop(shard);
         if let Some(index) = to_tidy {
             self.tidy(index, call.now);
@@ -122,7 +122,7 @@ impl LockedTable {
 
     /// Steps a partition of a locked shard, and gives the shard to tidy if it is time to.
     #[inline(always)]
-    fn step(&self, shard: &mut Shard, call: Call<'_>) -> (Stepped, Option<usize>) {
+    fn step(&self, shard: &mut Shard, call: &Call<'_>) -> (Stepped, Option<usize>) {
         self.with_budget(|budget| {
             let done = call.step(shard, budget, &mut &self.refusals);
             let to_tidy = self.engine.due_for_tidying(shard, budget).filter(|_| done.wrote);
@@ -272,7 +272,7 @@ impl Keeper for Held<'_> {
         let (table, call) = (self.table, Call::of(limit, self.now, may_acquire));
         let (shard, mut to_tidy) = (self.shard(place), None);
         let done = call.try_step(shard, &mut &table.refusals).unwrap_or_else(|| {
-            let (done, due) = table.step(shard, call);
+            let (done, due) = table.step(shard, &call);
             to_tidy = due;
             done
         });
