@@ -27,14 +27,14 @@ pub(super) struct Note {
 
 impl Note {
     /// The check differs for a caller who brings other numbers under the same name.
-    #[inline(always)]
+    #[inline]
     pub(super) fn new(digest: u64, policy: &Policy, until: u64) -> Self {
         Self { until, check: until ^ digest ^ policy.numbers }
     }
 
     /// For a key whose call has just been decided. Whether it took the last permit is hard to
     /// predict, so there is a note either way.
-    #[inline(always)]
+    #[inline]
     pub(super) fn after(digest: u64, policy: &Policy, decision: &Decision) -> Self {
         // A key that can be locked out must reach the step when it is refused.
         let is_spent = (decision.used == decision.limit) & !policy.lockout.is_set();
@@ -43,7 +43,7 @@ impl Note {
     }
 
     /// The step's own answer, if the request is for one permit of the key that this note is about.
-    #[inline(always)]
+    #[inline]
     pub(super) fn refusal(self, digest: u64, ask: &Ask<'_>, now: u64) -> Option<Decision> {
         let (policy, reset) = (ask.policy, self.until.checked_sub(now)?);
         // A caller who is more than a window away has a clock that is behind, which the step must note.
@@ -90,7 +90,7 @@ impl Sizing {
 }
 
 /// The place of a digest's note among `count`, which is one of the `SIZES` or zero.
-#[inline(always)]
+#[inline]
 pub(super) fn place(digest: u64, count: usize) -> usize {
     digest as usize & count.wrapping_sub(1)
 }
@@ -110,7 +110,7 @@ impl OwnRefusals {
         refusals
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn get(&self, digest: u64) -> Option<Note> {
         self.notes.get(place(digest, self.notes.len())).copied()
     }
@@ -121,7 +121,7 @@ impl OwnRefusals {
 }
 
 impl Refusals for OwnRefusals {
-    #[inline(always)]
+    #[inline]
     fn set(&mut self, digest: u64, note: Note) {
         if let Some(own) = self.notes.get_mut(place(digest, self.notes.len())) {
             *own = note;

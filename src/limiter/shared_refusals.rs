@@ -35,13 +35,13 @@ impl SharedRefusals {
         refusals
     }
 
-    #[inline(always)]
+    #[inline]
     fn note(&self, digest: u64) -> Option<&SharedNote> {
         let notes = self.levels.get(self.level.load(Relaxed))?.get()?;
         notes.get(place(digest, notes.len()))
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn get(&self, digest: u64) -> Option<Note> {
         let SharedNote { until, check } = self.note(digest)?;
         Some(Note { until: until.load(Relaxed), check: check.load(Relaxed) })
@@ -53,7 +53,7 @@ impl SharedRefusals {
 }
 
 impl Refusals for &SharedRefusals {
-    #[inline(always)]
+    #[inline]
     fn set(&mut self, digest: u64, note: Note) {
         if let Some(SharedNote { until, check }) = self.note(digest) {
             until.store(note.until, Relaxed);
