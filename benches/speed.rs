@@ -335,7 +335,7 @@ fn stores(rows: &mut Rows) {
 }
 
 fn addresses(rows: &mut Rows) {
-    let (proxy, plain): (IpAddr, _) = ([10, 0, 0, 1].into(), policy("100/min"));
+    let proxy = IpAddr::from([10, 0, 0, 1]);
     let behind = |header, networks: u32| {
         let network = |index: u32| {
             format!("10.{}.{}.0/24", index / 256, index % 256).parse::<Network>().unwrap()
@@ -366,21 +366,6 @@ fn addresses(rows: &mut Rows) {
             partitioner
                 .caller(&Incoming::new(Some(proxy), &|_| [&lines[key]]), Scope::Transport)
                 .address()
-        });
-    }
-    let limiter = SharedLimiter::new(Config::default());
-    rows.add("bare decision, real clock", 1_000, CALLS, move |key, _| limiter.acquire(key, &plain));
-    for dialect in ["draft-6", "draft-7", "draft-11", "draft-12", "x-ratelimit"] {
-        let (limiter, lines) = (SharedLimiter::new(Config::default()), clients("", ""));
-        let (partitioner, dialect) =
-            (behind(ForwardedHeader::XForwardedFor, 1), dialect.parse::<Dialect>().unwrap());
-        rows.add(&format!("whole request, real clock, {dialect}"), 1_000, CALLS, move |key, _| {
-            let caller = partitioner
-                .caller(&Incoming::new(Some(proxy), &|_| [&lines[key]]), Scope::Transport);
-            let requests = caller.requests([&plain]);
-            let decisions = limiter.acquire_all(&requests);
-            let headers = Report::stack(&requests, &decisions).headers(dialect);
-            headers.iter().for_each(|field| _ = black_box(field));
         });
     }
 }

@@ -37,7 +37,11 @@ pub fn race<const N: usize>(calls: usize, mut sides: [Side<'_>; N]) -> [Score; N
     })
 }
 
-fn alone<'a, K, F>(traffic: &'a Traffic, keys: &'a [K], make: impl FnOnce(&Time) -> F) -> Side<'a>
+pub fn alone<'a, K, F>(
+    traffic: &'a Traffic,
+    keys: &'a [K],
+    make: impl FnOnce(&Time) -> F,
+) -> Side<'a>
 where
     F: FnMut(&K) -> bool + 'a,
 {
