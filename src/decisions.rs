@@ -67,6 +67,7 @@ impl Decisions {
         ask_again_in: None,
     };
 
+    /// Built where it is returned, which is quicker than copying `BLANK` and then moving it.
     #[cfg(feature = "std")]
     #[inline(always)]
     pub(crate) fn one(decision: Decision) -> Self {

@@ -102,7 +102,7 @@ impl<'a> Caller<'a> {
 
     /// The stack for those of `policies` that have this caller's scope. For an exempt caller, it
     /// counts nothing, and no limit refuses it.
-    #[inline(always)]
+    #[inline]
     pub fn requests(&self, policies: impl IntoIterator<Item = &'a Policy>) -> Requests<'a> {
         let mut requests = Requests::NONE;
         requests.exempt = self.exempt;
@@ -137,6 +137,7 @@ pub struct Requests<'a> {
 }
 
 impl<'a> Requests<'a> {
+    /// A constant is copied in one piece, which is quicker than filling the array on each request.
     const NONE: Self = {
         let ask = Ask::new(const { &Policy::per_second(0) }, Operation::Acquire, 1);
         Self {

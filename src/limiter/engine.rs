@@ -194,6 +194,7 @@ impl<'a> Call<'a> {
     fn step_newcomer(&self, shard: &mut Shard, budget: &mut Budget) -> Stepped {
         let Self { ref ask, now, may_acquire, .. } = *self;
         let generation = shard.new_generation();
+        // With an empty counter in place, most first calls are usual ones.
         let mut partition =
             Partition::with_counter(0, Counter::empty(generation, &ask.policy.rate));
         let mut done = try_step(&mut partition, ask, now, may_acquire).unwrap_or_else(|| {

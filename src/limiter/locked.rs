@@ -157,6 +157,7 @@ impl LockedTable {
             let index = |&partition: &u128| shard_of(partition as u64, self.shards.len());
             stack.partitions().iter().map(index)
         };
+        // Counting ranks sorts the shards without a branch that the processor could mispredict.
         let mut in_order = [None; MAX_STACK];
         for (rank, index) in held.ranks.iter_mut().zip(indices()) {
             *rank = indices().map(|other| u8::from(other < index)).sum();

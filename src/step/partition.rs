@@ -66,6 +66,7 @@ pub(super) enum Body {
     Penalised(Box<[Penalised; 1]>),
 }
 
+/// What a partition with a penalty keeps on the heap.
 #[derive(Clone, Default)]
 pub(crate) struct Penalised {
     counter: Counter,

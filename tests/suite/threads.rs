@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Barrier};
 use std::thread;
 
-use pacegate::{Config, ManualClock, Operation, Policy, Request, SharedLimiter};
+use pacegate::{Config, Limiter, ManualClock, Operation, Policy, Request, SharedLimiter};
 
 use crate::common::{at, policy, secs};
 use crate::random::Random;
@@ -254,6 +254,25 @@ fn a_refusal_without_the_lock_heeds_a_higher_limit_a_refund_and_a_lockout() {
         Some(secs(90.0))
     );
     assert_eq!(limiter.acquire(0, &two).retry_after(), Some(secs(90.0)));
+}
+
+#[test]
+fn a_reset_is_heeded_at_once_while_the_notes_of_spent_keys_grow_with_the_table() {
+    let (config, one) = (Config::with_seed(1).capacity(400_000), policy("1/min"));
+    let (shared, mut owner) =
+        (SharedLimiter::with_clock(config, ManualClock::new()), Limiter::new(config));
+    for newest in 0..40_000_u32 {
+        for (key, resets) in [(newest, false), (newest / 2, true)] {
+            if resets {
+                shared.reset(key, &one);
+                owner.reset(key, &one, at(0.0));
+            }
+            for retry in [None, Some(secs(60.0)), Some(secs(60.0))] {
+                let both = [shared.acquire(key, &one), owner.acquire(key, &one, at(0.0))];
+                assert_eq!(both.map(|decision| decision.retry_after()), [retry; 2], "key {key}");
+            }
+        }
+    }
 }
 
 #[test]
