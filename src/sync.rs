@@ -1,12 +1,32 @@
 //! Locks and atomic numbers, as this crate uses them.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
+
+/// About a microsecond in all, which is less than it costs to sleep.
+const PAUSES: usize = 64;
 
 /// Ignores poisoning. The only code that can panic under a lock is a user's clock, and that never
 /// runs while a write is half done.
 #[inline]
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// As `lock`, but it stays away for a moment if the mutex is busy. The holder can then make many calls
+/// in a row, where taking turns would move the data between processors for each.
+#[inline(always)]
+pub(crate) fn lock_patiently<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    match mutex.try_lock() {
+        Ok(guard) => guard,
+        Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
+        Err(TryLockError::WouldBlock) => pause_and_lock(mutex),
+    }
+}
+
+#[cold]
+fn pause_and_lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    (0..PAUSES).for_each(|_| core::hint::spin_loop());
+    lock(mutex)
 }
 
 #[cfg(target_has_atomic = "64")]

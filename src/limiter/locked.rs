@@ -21,7 +21,7 @@ use crate::stats::Stats;
 use crate::step::Stepped;
 use crate::step::partition::Partition;
 use crate::step::stack::{Keeper, Limit, Stack};
-use crate::sync::{AtomicU64, lock};
+use crate::sync::{AtomicU64, lock, lock_patiently};
 use crate::table::shard::Shard;
 use crate::table::shard_of;
 use crate::table::slot::Slot;
@@ -63,7 +63,7 @@ impl LockedTable {
 
     #[inline(always)]
     fn lock(&self, index: usize) -> MutexGuard<'_, Shard> {
-        lock(&self.shards[index].0)
+        lock_patiently(&self.shards[index].0)
     }
 
     #[inline(always)]
