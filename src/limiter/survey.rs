@@ -113,6 +113,8 @@ impl Parts {
             }
             // They may not all fit, so it starts again with those that matter most.
             if !rest.is_empty() {
+                // Two preallocated tables at once could be more than the target has room for.
+                drop(parts);
                 parts = empty();
                 for (_, mut start) in by_importance(reader, header.taken_at)? {
                     parts.adopt_next(&mut start)?;
