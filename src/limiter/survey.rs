@@ -6,7 +6,6 @@ use core::ops::Deref;
 
 use super::engine::{Engine, Parts};
 use crate::algorithm::memory::Budget;
-use crate::codec::bytes::Reader;
 use crate::codec::snapshot::{self, Header};
 use crate::codec::state::MAX_BYTES;
 use crate::config::Config;
@@ -99,55 +98,29 @@ impl Engine {
 
 impl Parts {
     pub(super) fn restore(config: Config, bytes: &[u8]) -> Result<Self, Error> {
-        let restore = || {
-            let (header, reader) = snapshot::open(bytes)?;
-            let empty = || {
-                Self::new(Config { seed: header.seed, ..config }, header.restores.wrapping_add(1))
-            };
-            let (mut parts, mut rest) = (empty(), reader);
-            for _ in 0..config.capacity {
-                if rest.is_empty() {
-                    break;
-                }
-                parts.adopt_next(&mut rest)?;
-            }
-            // They may not all fit, so it starts again with those that matter most.
-            if !rest.is_empty() {
-                // Two preallocated tables at once could be more than the target has room for.
-                drop(parts);
-                parts = empty();
-                for (_, mut start) in by_importance(reader, header.taken_at)? {
-                    parts.adopt_next(&mut start)?;
-                }
-            }
-            Ok(parts)
-        };
-        restore().map_err(|cause| Error::bytes("snapshot", bytes.len(), cause))
+        let error = |cause| Error::bytes("snapshot", bytes.len(), cause);
+        let (header, mut reader) = snapshot::open(bytes).map_err(error)?;
+        let mut found = Vec::new();
+        while !reader.is_empty() {
+            let start = reader;
+            let (_, partition) = snapshot::next(&mut reader).map_err(error)?;
+            found.push((Reverse(partition.importance(header.taken_at)), start));
+        }
+        if found.len() > config.capacity {
+            found.sort_by_key(|&(importance, _)| importance);
+        }
+        let mut parts =
+            Self::new(Config { seed: header.seed, ..config }, header.restores.wrapping_add(1));
+        for (_, mut start) in found {
+            let (digest, partition) = snapshot::next(&mut start).map_err(error)?;
+            let shard = &mut parts.shards[shard_of(digest, parts.engine.shards)];
+            // A partition that moved during the snapshot is in it twice.
+            let kept =
+                shard.find(digest).is_some() || shard.adopt(digest, &partition, &mut parts.budget);
+            parts.engine.left_out += usize::from(!kept);
+        }
+        Ok(parts)
     }
-
-    fn adopt_next(&mut self, reader: &mut Reader<'_>) -> Result<(), &'static str> {
-        let (digest, partition) = snapshot::next(reader)?;
-        let shard = &mut self.shards[shard_of(digest, self.engine.shards)];
-        // A partition that moved during the snapshot is in it twice.
-        let kept =
-            shard.find(digest).is_some() || shard.adopt(digest, &partition, &mut self.budget);
-        self.engine.left_out += usize::from(!kept);
-        Ok(())
-    }
-}
-
-/// Where each partition of a snapshot begins, the most important first.
-fn by_importance(
-    mut reader: Reader<'_>,
-    now: u64,
-) -> Result<Vec<(impl Ord, Reader<'_>)>, &'static str> {
-    let mut found = Vec::new();
-    while !reader.is_empty() {
-        let start = reader;
-        found.push((Reverse(snapshot::next(&mut reader)?.1.importance(now)), start));
-    }
-    found.sort_by_key(|&(importance, _)| importance);
-    Ok(found)
 }
 
 #[cfg(test)]

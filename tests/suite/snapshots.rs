@@ -101,8 +101,7 @@ fn damaged_truncated_and_newer_bytes_are_errors() {
         };
         assert_eq!(cause(&damaged), expected);
     }
-    let forged = Limiter::restore(SMALL, &sealed(&bytes[..bytes.len() - 5])).unwrap_err();
-    assert!(forged.to_string().ends_with(": its numbers contradict each other"));
+    assert_eq!(cause(&sealed(&bytes[..bytes.len() - 5])), "its numbers contradict each other");
     assert_eq!(
         Limiter::restore(SMALL, b"pace").unwrap_err().to_string(),
         "invalid snapshot of 4 bytes: it is damaged or cut short"
