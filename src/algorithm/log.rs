@@ -122,10 +122,7 @@ impl Log {
     /// Empties the log, and gives its memory back.
     #[inline]
     pub(crate) fn release(&mut self, memory: &mut LogMemory<'_>) {
-        match self {
-            Self::Heap { .. } => self.replace(Self::EMPTY, memory),
-            _ => *self = Self::EMPTY,
-        }
+        self.replace(Self::EMPTY, memory);
     }
 
     #[inline(always)]

@@ -28,7 +28,7 @@ pub(super) struct Note {
 impl Note {
     /// The check differs for a caller who brings other numbers under the same name.
     #[inline]
-    pub(super) fn new(digest: u64, policy: &Policy, until: u64) -> Self {
+    fn new(digest: u64, policy: &Policy, until: u64) -> Self {
         Self { until, check: until ^ digest ^ policy.numbers }
     }
 

@@ -62,12 +62,12 @@ impl Groups {
         [first, second.min(second.wrapping_sub(count))]
     }
 
-    /// The slot that has this digest. Vacant slots have the digest zero, and can be found by it.
+    /// The slot that has this digest. Vacant slots have the digest zero, and are never found.
     #[inline(always)]
     pub(super) fn find(&self, digest: u64) -> Option<usize> {
         let home = self.home(digest);
         // Most are at home, and then the processor need not wait for the tags.
-        if self.slots.get(home)?.digest == digest {
+        if self.slots.get(home)?.digest == digest && digest != 0 {
             return Some(home);
         }
         self.find_in(home / WAYS, digest).or_else(
@@ -79,8 +79,9 @@ impl Groups {
     #[inline(always)]
     fn find_in(&self, group: usize, digest: u64) -> Option<usize> {
         for way in self.groups[group].tags.candidates(tag_of(digest)) {
-            if self.slots[group * WAYS + way].digest == digest {
-                return Some(group * WAYS + way);
+            let index = group * WAYS + way;
+            if self.slots[index].digest == digest && self.get(index).is_some() {
+                return Some(index);
             }
         }
         None

@@ -87,12 +87,10 @@ impl Shard {
 
     #[inline(always)]
     pub(crate) fn find(&self, digest: u64) -> Option<Place> {
-        match self.main.find(digest) {
-            Some(index) if digest != 0 || self.main.get(index).is_some() => {
-                Some(Place::Main(index))
-            }
-            _ => self.overflow.find(digest).map(Place::Overflow),
-        }
+        self.main
+            .find(digest)
+            .map(Place::Main)
+            .or_else(|| self.overflow.find(digest).map(Place::Overflow))
     }
 
     /// A partition in the main slots.
